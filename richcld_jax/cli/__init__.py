@@ -1,0 +1,1 @@
+"""The `richcld` command: flags in, one library call, files out."""

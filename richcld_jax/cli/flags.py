@@ -1,0 +1,90 @@
+"""absl flags made from the configs' options, so that a default is written once."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from absl import flags
+
+from richcld_jax.errors import InputError, one_line
+from richcld_jax.options import options_of
+
+Config = TypeVar("Config")
+DEFINERS: dict[type, Any] = {
+    bool: flags.DEFINE_boolean,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+
+
+class Flags:
+    """One command's flags. A flag such as `--objective` brings more of them, so they are parsed in stages."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self.arguments = expand_flagfiles(arguments)
+        self.values = flags.FlagValues()
+
+    def add(self, name: str, default: Any, help: str, section: str = "command") -> None:
+        if name in self.values:
+            raise InputError(f"two settings are both named {name}")
+        DEFINERS[type(default)](name, default, help, flag_values=self.values, module_name=section)
+
+    def add_options(self, config: Any, section: str = "command") -> None:
+        """A flag for each option of a config class, or of an instance whose values are then the defaults."""
+        for field in options_of(config):
+            choices = f" One of {', '.join(field.metadata['choices'])}." if field.metadata["choices"] else ""
+            default = field.default if isinstance(config, type) else getattr(config, field.name)
+            self.add(field.name, default, field.metadata["help"] + choices, section)
+
+    def peek(self, name: str) -> Any:
+        """The value of a flag, before all flags are defined."""
+        self._parse(known_only=True)
+        return self.values[name].value
+
+    def parse(self) -> None:
+        """Refuses whatever no flag accounts for, or prints the help and exits."""
+        if {"--help", "-h", "--helpfull"} & set(self.arguments):
+            print(self.values.get_help(include_special_flags=False))
+            raise SystemExit(0)
+        for word in self._parse(known_only=False):
+            raise InputError(f"unexpected argument {word!r}: flags are written --name=value")
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name].value
+
+    def required(self, name: str) -> str:
+        if not self[name]:
+            raise InputError(f"--{name} is required")
+        return self[name]
+
+    def build(self, cls: type[Config], **others: Any) -> Config:
+        names = [field.name for field in options_of(cls) if field.name in self.values]
+        return cls(**{name: self[name] for name in names}, **others)
+
+    def _parse(self, known_only: bool) -> list[str]:
+        try:
+            return self.values(["richcld", *self.arguments], known_only=known_only)[1:]
+        except flags.Error as error:
+            raise InputError(one_line(error)) from error
+
+
+def expand_flagfiles(arguments: Sequence[str], within: tuple[Path, ...] = ()) -> list[str]:
+    """Puts each `--flagfile`'s lines in its place. absl can too, but takes a byte-order mark for part of a flag."""
+    expanded, words = [], iter(arguments)
+    for word in words:
+        name, equals, value = word.partition("=")
+        if name not in ("--flagfile", "-flagfile"):
+            expanded.append(word)
+            continue
+        path = Path(value if equals else next(words, "")).expanduser()
+        if path.resolve() in within:
+            raise InputError(f"flag file {path} includes itself")
+        try:
+            lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").split("\n")]
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"flag file {path} cannot be read as UTF-8 text: {one_line(error)}") from error
+        expanded += expand_flagfiles(
+            [line for line in lines if line and not line.startswith(("#", "//"))], (*within, path.resolve())
+        )
+    return expanded

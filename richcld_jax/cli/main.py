@@ -1,0 +1,48 @@
+"""The entry point: picks the command, and turns errors into one line and an exit status."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from richcld_jax.cli.flags import Flags
+from richcld_jax.errors import InputError, RichCLDError, one_line
+
+COMMANDS = {
+    "maze": "roll out a maze, learn a decoder from its pixels, and score it",
+    "inspect": "check a dataset and print its sizes",
+    "train": "learn a decoder from your own episodes",
+    "encode": "write one latent for each observation of a dataset",
+}
+USAGE = "\n".join(
+    [
+        "usage: richcld COMMAND [--flag=value ...] [--flagfile=FILE]\n",
+        *(f"  {name:9}{purpose}" for name, purpose in COMMANDS.items()),
+        "\n`richcld COMMAND --help` lists a command's flags.",
+    ]
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("--help", "-h", "help", "--version"):
+        print(version("richcld-jax") if command == "--version" else USAGE)
+        return 0
+    log = logging.getLogger("richcld_jax")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    # As with `python -m`, a user's own module is found in the working folder, though after the installed ones.
+    sys.path.append(os.curdir)
+    try:
+        if command not in COMMANDS:
+            raise InputError(f"unknown command {command!r}: choose one of {', '.join(COMMANDS)}")
+        # Each command imports only what it needs.
+        importlib.import_module(f"richcld_jax.cli.{command}").main(Flags(arguments))
+    except (RichCLDError, OSError) as error:
+        print(f"richcld: {one_line(error)}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

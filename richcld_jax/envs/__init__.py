@@ -1,0 +1,18 @@
+"""Gymnax environments, and rollouts on the device."""
+
+from richcld_jax.envs.cameras import BlobCamera, PixelCamera
+from richcld_jax.envs.layout import LAYOUTS, Layout, load_layout
+from richcld_jax.envs.maze import Maze, MazeParams
+from richcld_jax.envs.maze_data import maze_transitions, uniform_views
+
+__all__ = [
+    "LAYOUTS",
+    "BlobCamera",
+    "Layout",
+    "Maze",
+    "MazeParams",
+    "PixelCamera",
+    "load_layout",
+    "maze_transitions",
+    "uniform_views",
+]

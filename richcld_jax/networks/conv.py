@@ -1,0 +1,68 @@
+"""The convolutional decoder of the paper's Table 2."""
+
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from richcld_jax.errors import InputError
+from richcld_jax.networks.decoders import Decoder
+from richcld_jax.options import option
+
+STRIDES = (2, 1, 1, 1)
+SMALLEST_SIDE = 15
+REFERENCE_WIDTH = 128
+
+
+class Conv(Decoder):
+    """Four unpadded 3 x 3 convolutions with ReLU, the first with stride 2, then a dense layer."""
+
+    conv_channels: int = option(32, "Channels of each convolution.", least=1)
+
+    @nn.compact
+    def __call__(self, images: Float[Array, "batch height width channels"]) -> Float[Array, "batch latent"]:
+        batch, height, width, _ = self.image_shape(images)
+        if min(height, width) < SMALLEST_SIDE:
+            raise InputError(f"Conv takes images of at least {SMALLEST_SIDE} pixels a side, not {height} x {width}")
+        hidden = images
+        for layer, stride in enumerate(STRIDES):
+            shape = 3, 3, hidden.shape[-1], self.conv_channels
+            kernel = self.param(f"kernel_{layer}", nn.initializers.he_normal(), shape)
+            bias = self.param(f"bias_{layer}", nn.initializers.zeros, shape[-1:])
+            hidden = nn.relu(convolve(hidden, kernel, stride) + bias)
+        # Adam moves every weight by about its step size, and tens of thousands of positive inputs would add that up.
+        hidden = nn.LayerNorm(use_bias=False, use_scale=False)(hidden.reshape(batch, -1))
+        dense = nn.Dense(self.latent_size, kernel_init=nn.initializers.normal(REFERENCE_WIDTH**-0.5))
+        return dense(hidden * (REFERENCE_WIDTH / hidden.shape[1]) ** 0.5)
+
+
+def convolve(images: Array, kernel: Array, stride: int) -> Array:
+    # Inside a compiled loop, XLA's own convolution gradient is about ten times slower on a CPU than matrix products.
+    return jax.lax.platform_dependent(
+        images,
+        kernel,
+        cpu=partial(convolve_by_patches, stride=stride),
+        default=partial(convolve_natively, stride=stride),
+    )
+
+
+def convolve_natively(images: Array, kernel: Array, stride: int) -> Array:
+    layout = "NHWC", "HWIO", "NHWC"
+    return jax.lax.conv_general_dilated(images, kernel, (stride, stride), "VALID", dimension_numbers=layout)
+
+
+def convolve_by_patches(images: Array, kernel: Array, stride: int) -> Array:
+    _, height, width, _ = images.shape
+    windows = [
+        jax.lax.slice(
+            images,
+            (0, y, x, 0),
+            (images.shape[0], height - 2 + y, width - 2 + x, images.shape[3]),
+            (1, stride, stride, 1),
+        )
+        for y in range(3)
+        for x in range(3)
+    ]
+    return jnp.concatenate(windows, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])

@@ -1,0 +1,233 @@
+"""Iter-BCRL.C, the paper's Algorithm 4."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from richcld_jax import losses, trees
+from richcld_jax.data.store import Transitions
+from richcld_jax.networks.decoders import Params, decode
+from richcld_jax.networks.heads import HEAD_KINDS, Head
+from richcld_jax.objectives.base import Info, Learner, Objective
+from richcld_jax.objectives.discriminators import CachedSet, Discriminator, LiveSet
+from richcld_jax.objectives.whitening import WHITENINGS, whitening_matrix
+from richcld_jax.options import option
+
+
+class Memory(struct.PyTreeNode):
+    """What BCRL.C keeps between iterations, beside the decoder."""
+
+    discriminators: CachedSet | LiveSet
+    heads: Learner  # one for each slot of the set
+    count: Int[Array, ""]  # slots filled
+    newest: Int[Array, ""]  # the slot filled last
+    quiet: Int[Array, ""]  # iterations in a row whose gap was below the threshold
+
+
+class Adversary(struct.PyTreeNode):
+    """The players of Eq. 10."""
+
+    discriminator: Learner  # f
+    debiaser: Learner  # phi~
+    heads: Learner  # g and g~, stacked
+
+
+class BCRL(Objective):
+    """Learns a decoder on which the backup of every discriminator is Lipschitz.
+
+    Each iteration, `prepare` finds a discriminator whose backup the decoder predicts badly (Eq. 10) and adds it to
+    the set; `gradients` then fits the decoder and one head for each discriminator in the set (Eq. 11).
+
+    The defaults depart from the paper, whose recipe gives the decoder almost nothing to fit: a discriminator starts
+    as the current decoder and is whitened, and the latent's size is penalised so that the Lipschitz bound binds.
+    """
+
+    max_discriminators: int = option(2, "Size of the set; a full set drops one at random.", least=1)
+    outputs: int = option(0, "Outputs of a discriminator's head; 0 takes its decoder's latents as they are.", least=0)
+    targets: str = option(
+        "auto",
+        "Run each discriminator once over the store, or on every batch; auto takes the fewer passes.",
+        choices=("auto", "cached", "live"),
+    )
+    head_steps: int = option(1, "Gradient steps on the heads for each decoder or discriminator step.", least=1)
+    head_width: int = option(128, "Hidden units of a head.", least=1)
+    head_kind: str = option("orthogonal", "How heads are made Lipschitz.", choices=HEAD_KINDS)
+    lipschitz: bool = option(True, "Project the prediction heads after every update.")
+    discriminator_steps: int = option(20, "Gradient steps of the adversary in an iteration.", least=0)
+    adversary_learning_rate: float = option(1e-4, "Adam's step size for the discriminator.", least=0)
+    debiasing_learning_rate: float = option(3e-4, "Adam's step size for the de-biasing decoder.", least=0)
+    warm_start: bool = option(True, "Start the adversary from the current decoder and the newest head.")
+    novelty: float = option(0.1, "Share of fresh random weights in a warm-started discriminator.", least=0, most=1)
+    whitening: str = option("step", "What is standardised in a discriminator's outputs.", choices=WHITENINGS)
+    amplitude: float = option(1.0, "Root mean square that whitening gives to that quantity.", least=0)
+    latent_penalty: float = option(0.01, "Weight of the latent's squared norm in the loss.", least=0)
+    threshold: float = option(1e-3, "Stop once the gap is surely below this (beta); 0 never stops.", least=0)
+    patience: int = option(5, "Iterations in a row for which the gap must be below the threshold.", least=1)
+    check_size: int = option(2048, "Transitions used to whiten a discriminator and to measure its gap.", least=2)
+
+    def init_own(self, key: PRNGKeyArray, latent_size: int, data: Transitions) -> Memory:
+        passes_if_live = self.max_discriminators * self.decoder_steps * self.batch_size
+        cached = self.targets == "cached" or (self.targets == "auto" and data.observation_count <= passes_if_live)
+        like = jax.eval_shape(lambda: self.random_discriminator(key, latent_size, data))
+        zero = jnp.zeros((), int)
+        return Memory(
+            discriminators=(CachedSet if cached else LiveSet).create(like, self.max_discriminators, data),
+            heads=Learner.create(self.random_heads(key, self.max_discriminators, latent_size, data)),
+            count=zero,
+            newest=zero,
+            quiet=zero,
+        )
+
+    def prepare(self, own: Memory, params: Params, data: Transitions, key: PRNGKeyArray) -> tuple[Memory, Info, Array]:
+        start_key, whitening_key, ascent_key, eviction_key = jax.random.split(key, 4)
+        adversary = self.start_adversary(own, params, data, start_key)
+        adversary = self.whiten(adversary, data, whitening_key)
+        adversary = self.ascend(adversary, params, data, ascent_key)
+        adversary = self.whiten(adversary, data, whitening_key)
+        info = self.judge(adversary, params, data)
+
+        # A true gap is never negative, so one far below zero shows a failed adversary and must not stop the run.
+        is_quiet = jnp.abs(info["gap"]) + 2 * info["gap_standard_error"] < self.threshold
+        quiet = jnp.where(is_quiet, own.quiet + 1, 0)
+
+        capacity = self.max_discriminators
+        slot = jnp.where(own.count < capacity, own.count, jax.random.randint(eviction_key, (), 0, capacity))
+        own = Memory(
+            discriminators=own.discriminators.put(slot, adversary.discriminator.params, data),
+            heads=own.heads.replace(params=trees.put(own.heads.params, slot, trees.take(adversary.heads.params, 0))),
+            count=jnp.minimum(own.count + 1, capacity),
+            newest=slot,
+            quiet=quiet,
+        )
+        return own, info, quiet >= self.patience
+
+    def start_adversary(self, own: Memory, params: Params, data: Transitions, key: PRNGKeyArray) -> Adversary:
+        discriminator_key, debiaser_key, heads_key = jax.random.split(key, 3)
+        latent_size = self.latent_size(params, data)
+        discriminator = self.random_discriminator(discriminator_key, latent_size, data)
+        if self.warm_start:
+            # The fresh share lets a discriminator see what the current decoder has dropped.
+            mixed = optax.incremental_update(discriminator.params, params, self.novelty)
+            players = discriminator.replace(params=mixed), params, trees.take(own.heads.params, own.newest.repeat(2))
+        else:
+            heads = self.random_heads(heads_key, 2, latent_size, data)
+            players = discriminator, self.random_params(debiaser_key, data), heads
+        return Adversary(*map(Learner.create, players))
+
+    def whiten(self, adversary: Adversary, data: Transitions, key: PRNGKeyArray) -> Adversary:
+        if self.whitening == "none":
+            return adversary
+        discriminator, sample = adversary.discriminator.params, data.sample(key, (self.check_size,))
+        ends = data.sweep(discriminator.features, jnp.concatenate([data.before[sample], data.after[sample]]))
+        before, after = jnp.split(ends, 2)
+        matrix = self.amplitude * whitening_matrix(before, after, self.whitening)
+        whitened = discriminator.replace(mean=after.mean(axis=0), matrix=matrix)
+        return adversary.replace(discriminator=adversary.discriminator.replace(params=whitened))
+
+    def ascend(self, adversary: Adversary, params: Params, data: Transitions, key: PRNGKeyArray) -> Adversary:
+        """Eq. 10 by two-timescale descent-ascent: `head_steps` steps on g and g~ for each step on f and phi~."""
+
+        def step(adversary: Adversary, inputs: tuple[Array, PRNGKeyArray]) -> tuple[Adversary, None]:
+            batch, shift_key = inputs
+            before, after = (data.observe(end[batch], shift_key) for end in (data.before, data.after))
+            actions, latents = data.action_features(batch), decode(self.decoder, params, before)
+
+            def forward(discriminator: Discriminator, debiaser: Params) -> tuple[Array, Array]:
+                return discriminator(after), jnp.stack([latents, decode(self.decoder, debiaser, before)])
+
+            (targets, both), pull_back = jax.vjp(forward, adversary.discriminator.params, adversary.debiaser.params)
+
+            def heads_loss(heads: Head) -> Array:
+                errors = jax.vmap(jax.vmap(losses.backup_loss), (0, None))(predict_each(heads, both, actions), targets)
+                return errors.mean(axis=1).sum()
+
+            heads = self.fit_heads(adversary.heads, heads_loss, self.head_steps)
+
+            def negative_gap(targets: Array, both: Array) -> Array:
+                gap = jax.vmap(losses.debiased_gap)(*predict_each(heads.params, both, actions), targets).mean()
+                gap += self.size_penalty(both[0]) - self.size_penalty(both[1])
+                # A whitened discriminator must gain nothing by merely growing.
+                return -gap if self.whitening == "none" else -gap / (targets.var(axis=0).sum() + 1e-12)
+
+            to_discriminator, to_debiaser = pull_back(jax.grad(negative_gap, (0, 1))(targets, both))
+            discriminator = adversary.discriminator.descend(to_discriminator, self.adversary_learning_rate)
+            return Adversary(
+                discriminator=discriminator.replace(params=discriminator.params.project()),
+                debiaser=adversary.debiaser.descend(to_debiaser, self.debiasing_learning_rate),
+                heads=heads,
+            ), None
+
+        return jax.lax.scan(step, adversary, self.batches(key, data, self.discriminator_steps))[0]
+
+    def judge(self, adversary: Adversary, params: Params, data: Transitions) -> Info:
+        """The gap of Eq. 10 on held-out transitions, and the decoder's error there over a constant predictor's."""
+        batch, present = data.held_out(self.check_size)
+        decoders = trees.stack([params, adversary.debiaser.params])
+        both = data.sweep(partial(jax.vmap(decode, (None, 0, None), 1), self.decoder, decoders), data.before[batch])
+        predictions = predict_each(adversary.heads.params, both.swapaxes(0, 1), data.action_features(batch))
+        targets = data.sweep(adversary.discriminator.params, data.after[batch])
+        gaps = jax.vmap(losses.debiased_gap)(*predictions, targets)
+        error = jax.vmap(losses.backup_loss)(predictions[0], targets).mean(where=present)
+        constant_error = targets.var(axis=0, where=present[:, None]).sum()
+        return {
+            "gap": gaps.mean(where=present),
+            "gap_standard_error": jnp.sqrt(gaps.var(where=present) / jnp.maximum(present.sum() - 1, 1)),
+            "backup_error": error,
+            "constant_error": constant_error,
+        }
+
+    def gradients(
+        self, own: Memory, params: Params, data: Transitions, batch: Int[Array, "batch"], key: PRNGKeyArray
+    ) -> tuple[Params, Memory, Float[Array, ""]]:
+        """Eq. 11. The decoder runs once, and all `head_steps` steps reuse its latents."""
+        latents, pull_back = jax.vjp(lambda params: self.encoder(params, data, key)(data.before[batch]), params)
+        actions, targets = data.action_features(batch), own.discriminators.targets(data, data.after[batch], key)
+        present = jnp.arange(self.max_discriminators) < own.count
+
+        def loss(heads: Head, latents: Array) -> Array:
+            predictions = jax.vmap(predict, (0, None, None))(heads, latents, actions)
+            errors = jax.vmap(losses.decoder_loss, (1, 0, None))(predictions, targets, present)
+            return errors.mean() / own.count + self.size_penalty(latents)
+
+        heads = self.fit_heads(own.heads, partial(loss, latents=latents), self.head_steps - 1)
+        value, (to_heads, to_latents) = jax.value_and_grad(loss, (0, 1))(heads.params, latents)
+        return pull_back(to_latents)[0], own.replace(heads=self.update_heads(heads, to_heads)), value
+
+    def fit_heads(self, heads: Learner, loss: Callable[[Head], Array], steps: int) -> Learner:
+        return jax.lax.fori_loop(
+            0, steps, lambda _, heads: self.update_heads(heads, jax.grad(loss)(heads.params)), heads
+        )
+
+    def update_heads(self, heads: Learner, gradients: Head) -> Learner:
+        heads = heads.descend(gradients, self.head_learning_rate)
+        return heads.replace(params=jax.vmap(Head.project)(heads.params)) if self.lipschitz else heads
+
+    def size_penalty(self, latents: Float[Array, "batch latent"]) -> Float[Array, ""]:
+        return self.latent_penalty * jnp.square(latents).sum(axis=1).mean()
+
+    def random_heads(self, key: PRNGKeyArray, count: int, latent_size: int, data: Transitions) -> Head:
+        sizes = latent_size + data.action_size, self.head_width, self.outputs or latent_size
+        return jax.vmap(lambda key: Head.create(key, *sizes, self.head_kind))(jax.random.split(key, count))
+
+    def random_discriminator(self, key: PRNGKeyArray, latent_size: int, data: Transitions) -> Discriminator:
+        decoder_key, head_key = jax.random.split(key)
+        head = (
+            Head.create(head_key, latent_size, self.head_width, self.outputs, self.head_kind) if self.outputs else None
+        )
+        size = self.outputs or latent_size
+        return Discriminator(self.random_params(decoder_key, data), head, jnp.zeros(size), jnp.eye(size), self.decoder)
+
+
+def predict(
+    head: Head, latents: Float[Array, "batch latent"], actions: Float[Array, "batch actions"]
+) -> Float[Array, "batch outputs"]:
+    """g(phi(x), a)."""
+    return head(jnp.concatenate([latents, actions], axis=1))
+
+
+predict_each = jax.vmap(predict, (0, 0, None))

@@ -1,0 +1,77 @@
+"""Discriminators f, the functions of x' whose backups BCRL.C predicts, and the bounded set that holds them."""
+
+from typing import Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from richcld_jax import trees
+from richcld_jax.data.store import Transitions
+from richcld_jax.networks.decoders import Params, decode
+from richcld_jax.networks.heads import Head
+
+
+class Discriminator(struct.PyTreeNode):
+    """A decoder, then a Lipschitz head unless the latents themselves are the outputs, then a fixed affine map."""
+
+    params: Params
+    head: Head | None
+    mean: Float[Array, "outputs"]
+    matrix: Float[Array, "outputs outputs"]
+    decoder: nn.Module = struct.field(pytree_node=False)
+
+    def features(self, observations: Float[Array, "batch ..."]) -> Float[Array, "batch outputs"]:
+        """The outputs before the affine map."""
+        latents = decode(self.decoder, self.params, observations)
+        return latents if self.head is None else self.head(latents)
+
+    def __call__(self, observations: Float[Array, "batch ..."]) -> Float[Array, "batch outputs"]:
+        mean, matrix = jax.lax.stop_gradient((self.mean, self.matrix))
+        # Whitening magnifies the faintest directions, which reduced precision would round away.
+        return jnp.matmul(self.features(observations) - mean, matrix, precision="highest")
+
+    def project(self) -> Self:
+        return self if self.head is None else self.replace(head=self.head.project())
+
+
+class CachedSet(struct.PyTreeNode):
+    """Frozen discriminators as columns of targets: one pass over the store when each joins, and none after.
+
+    The targets are those of unshifted frames.
+    """
+
+    columns: Float[Array, "observations discriminators outputs"]
+
+    @classmethod
+    def create(cls, like: Discriminator, capacity: int, data: Transitions) -> Self:
+        return cls(jnp.zeros((data.observation_count, capacity, like.mean.size)))
+
+    def put(self, slot: Int[Array, ""], discriminator: Discriminator, data: Transitions) -> Self:
+        return self.replace(columns=self.columns.at[:, slot].set(data.sweep(discriminator)))
+
+    def targets(
+        self, data: Transitions, observations: Int[Array, "batch"], key: PRNGKeyArray
+    ) -> Float[Array, "batch discriminators outputs"]:
+        return self.columns[observations]
+
+
+class LiveSet(struct.PyTreeNode):
+    """Frozen discriminators as networks, run on each batch: the cost does not depend on the size of the store."""
+
+    members: Discriminator
+
+    @classmethod
+    def create(cls, like: Discriminator, capacity: int, data: Transitions) -> Self:
+        return cls(jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape), leaf.dtype), like))
+
+    def put(self, slot: Int[Array, ""], discriminator: Discriminator, data: Transitions) -> Self:
+        return self.replace(members=trees.put(self.members, slot, discriminator))
+
+    def targets(
+        self, data: Transitions, observations: Int[Array, "batch"], key: PRNGKeyArray
+    ) -> Float[Array, "batch discriminators outputs"]:
+        inputs = data.observe(observations, key)
+        return jax.vmap(lambda member: member(inputs), out_axes=1)(self.members)

@@ -1,0 +1,84 @@
+"""Configs by name: from flags to classes, and from instances to plain data and back."""
+
+import dataclasses
+import pkgutil
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
+
+from richcld_jax.errors import InputError, one_line
+from richcld_jax.networks import MLP, Conv, Mixer, Small
+from richcld_jax.objectives import BCRL, Objective
+from richcld_jax.options import options_of
+
+BUILT_IN: dict[str, dict[str, type]] = {
+    "objective": {"bcrl": BCRL},
+    "decoder": {"small": Small, "mlp": MLP, "mixer": Mixer, "conv": Conv},
+}
+BASES: dict[str, type] = {"objective": Objective, "decoder": nn.Module}
+
+
+def find_class(kind: str, name: str) -> type:
+    """A built-in objective or decoder by its name, or your own by `module:Class`."""
+    if name in BUILT_IN[kind]:
+        return BUILT_IN[kind][name]
+    if ":" not in name:
+        raise InputError(f"{kind} must be one of {', '.join(BUILT_IN[kind])} or module:Class, not {name!r}")
+    found = import_path(kind, name)
+    if not (isinstance(found, type) and issubclass(found, BASES[kind])):
+        raise InputError(f"{kind} {name} is not a subclass of {BASES[kind].__name__}")
+    return found
+
+
+def import_path(kind: str, name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"{kind} {name} cannot be imported: {one_line(error)}") from error
+
+
+def name_of(definition: Any) -> str:
+    names = {cls: name for classes in BUILT_IN.values() for name, cls in classes.items()}
+    return names.get(definition, f"{definition.__module__}:{definition.__qualname__}")
+
+
+def describe(value: Any) -> Any:
+    """A config as JSON data. What JSON cannot hold, such as a function, is given by its name alone."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {"class": name_of(type(value)), **describe_fields(value)}
+    if isinstance(value, tuple | list):
+        return [describe(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if hasattr(value, "__qualname__"):
+        return {"named": name_of(value)}
+    return np.asarray(value).tolist() if hasattr(value, "__array__") else {"named": name_of(type(value))}
+
+
+def describe_fields(config: Any) -> dict[str, Any]:
+    bookkeeping = ("parent", "name") if isinstance(config, nn.Module) else ()
+    fields = (field.name for field in dataclasses.fields(config) if field.name not in bookkeeping)
+    return {name: describe(getattr(config, name)) for name in fields}
+
+
+def build_decoder(description: dict[str, Any]) -> nn.Module:
+    """The inverse of `describe`, for a decoder. Only Flax modules are ever constructed."""
+
+    def build(value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(map(build, value))
+        return build_decoder(value) if isinstance(value, dict) else value
+
+    if "class" not in description:
+        raise InputError(f"the decoder holds {description['named']}, which cannot be rebuilt from its name")
+    cls = find_class("decoder", description["class"])
+    defaults = {field.name: describe(field.default) for field in dataclasses.fields(cls)}
+    return cls(**{name: build(value) for name, value in description.items() if value != defaults.get(name, value)})
+
+
+def flags_of(config: Any) -> dict[str, Any]:
+    """The flags that make a config, with those of its decoder."""
+    flags = {kind: name_of(type(config)) for kind, base in BASES.items() if isinstance(config, base)}
+    flags |= {field.name: describe(getattr(config, field.name)) for field in options_of(config)}
+    return flags | (flags_of(config.decoder) if isinstance(config, Objective) else {})

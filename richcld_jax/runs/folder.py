@@ -1,0 +1,135 @@
+"""The folder of a run: the record of its settings, and its files."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import filelock
+import jax
+from flax.traverse_util import flatten_dict
+
+from richcld_jax.errors import InputError, one_line
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+# A folder that holds one of these but no record is somebody else's.
+OUTPUTS = ("flags.txt", "metrics.json*", "checkpoint", "tensorboard", "*.png", "embedding.npz", "episodes.npz")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """Where one run goes. Every process reads it, and only the first writes.
+
+    Attributes:
+        settings: everything that decides the result. A run is resumed only if none of it has changed.
+        budget: the one setting that may grow, as its name and value.
+        flags: what repeats the run.
+    """
+
+    path: Path
+    settings: dict[str, Any]
+    budget: tuple[str, int]
+    flags: dict[str, Any]
+
+    def check(self) -> None:
+        """Refuses a folder that holds another run, or files that this run would overwrite."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file: --out must be a folder")
+        if not (self.path / RECORD).exists():
+            for clash in (path for pattern in OUTPUTS for path in self.path.glob(pattern)):
+                raise InputError(f"{self.path} holds {clash.name} but no run: choose another --out")
+            return
+        record = read_record(self.path)
+        old, new = flatten_dict(record["settings"]), flatten_dict(json.loads(json.dumps(self.settings)))
+        changes = [
+            f"{[word for word in key if word != 'class'][-1]} was {old[key]}, now {new[key]}"
+            for key in old
+            if key in new and old[key] != new[key]
+        ] or [f"{key[-1]} is set in only one of them" for key in sorted(old.keys() ^ new.keys())]
+        name, budget = self.budget
+        if budget < record["budget"]:
+            changes.append(f"{name} was {record['budget']}, now {budget}, and may only grow")
+        if changes:
+            raise InputError(f"{self.path} holds a different run ({'; '.join(changes)}): choose another --out")
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Records the run, and keeps other commands out of the folder meanwhile."""
+        if is_writer():
+            self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False) if is_writer() else nullcontext()
+        except filelock.Timeout:
+            raise InputError(f"another run is writing to {self.path}") from None
+        with lock:
+            self.check()
+            self.write_json(RECORD, {"format": FORMAT_VERSION, "budget": self.budget[1], "settings": self.settings})
+            self.write_flags()
+            yield
+
+    def write_flags(self) -> None:
+        lines = (
+            f"--{name}={str(value).lower() if isinstance(value, bool) else value}\n"
+            for name, value in self.flags.items()
+        )
+        with self.create("flags.txt") as file:
+            file.write("".join(lines).encode())
+
+    def write_json(self, name: str, content: dict[str, Any]) -> None:
+        with self.create(name) as file:
+            file.write(f"{to_json(content, indent=2)}\n".encode())
+
+    @contextmanager
+    def create(self, name: str) -> Iterator[IO[bytes]]:
+        with replacing(self.path / name) if is_writer() else Path(os.devnull).open("wb") as file:
+            yield file
+
+
+def is_writer() -> bool:
+    return jax.process_index() == 0
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears under its name only once it is whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def to_json(content: dict[str, Any], indent: int | None = None) -> str:
+    """Strict JSON, in which a figure that is not finite is null."""
+    finite = {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in content.items()
+    }
+    return json.dumps(finite, indent=indent)
+
+
+def read_record(run: Path) -> dict[str, Any]:
+    path = run / RECORD
+    if not path.is_file():
+        seeds = sorted(record.parent for record in run.glob(f"seed_*/{RECORD}"))
+        raise InputError(
+            f"{run} is not a run: " + (f"name one of its seeds, such as {seeds[0]}" if seeds else f"it has no {RECORD}")
+        )
+    try:
+        record = json.loads(path.read_bytes())
+        version = record["format"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {one_line(error)}") from error
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{run} has format {version}, and this release reads format {FORMAT_VERSION}: upgrade richcld-jax"
+        )
+    return record

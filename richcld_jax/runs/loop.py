@@ -1,0 +1,122 @@
+"""The host's loop: between compiled iterations it reports, checkpoints and listens for signals."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from richcld_jax.errors import DivergedError, InputError
+from richcld_jax.runs import checkpoints
+from richcld_jax.runs.batching import Algorithm, Batch
+from richcld_jax.runs.folder import RunFolder, is_writer
+from richcld_jax.runs.history import Row, recording
+from richcld_jax.runs.host import Host, across_processes
+from richcld_jax.runs.interrupts import deferred_signals
+
+log = logging.getLogger(__name__)
+SHOWN = ("loss", "gap", "mean_return")
+
+
+@dataclass
+class Job:
+    """One run. `run_jobs` fills in `state` and `rows`.
+
+    Attributes:
+        product: picks from a state the arrays that users load later, which are saved beside it.
+    """
+
+    algorithm: Algorithm
+    data: Any
+    seed: int = 0
+    folder: RunFolder | None = None
+    product: Callable[[Any], Any] = lambda state: None
+    state: Any = None
+    rows: list[Row] = field(default_factory=list)
+
+    def save(self) -> None:
+        if self.folder and is_writer():
+            history = {name: np.array([row[name] for row in self.rows]) for name in (self.rows or [{}])[0]}
+            tree = {"state": self.state, "product": self.product(self.state), "history": history}
+            checkpoints.save(self.folder.path, len(self.rows), tree)
+
+    def restore(self, template: Callable[[], Any]) -> None:
+        if self.folder and (arrays := checkpoints.load(self.folder.path)):
+            self.state = checkpoints.fill(template(), checkpoints.part(arrays, "state"))
+            history = checkpoints.part(arrays, "history")
+            self.rows = [
+                _row(done + 1, {name: column[done] for name, column in history.items()})
+                for done in range(self.state.iteration)
+            ]
+            log.info("Resuming %s after iteration %d.", self.folder.path, len(self.rows))
+
+
+def run_jobs(jobs: Sequence[Job], iterations: int, host: Host | None = None) -> None:
+    """Trains the jobs together, with one compilation, each from its checkpoint if it has one."""
+    host = host or Host()
+    batch = Batch([(job.algorithm, job.data, job.seed) for job in jobs], host)
+    with ExitStack() as stack:
+        signals = stack.enter_context(deferred_signals())
+        states = _resume(jobs, batch)
+        record = [stack.enter_context(recording(job.folder, job.rows)) for job in jobs]
+        done = min(len(job.rows) for job in jobs)
+        bar = stack.enter_context(tqdm(total=iterations, initial=done, disable=not (host.progress and is_writer())))
+
+        def save() -> float:
+            for job, state in zip(jobs, batch.split(states), strict=True):
+                job.state = state
+                job.save()
+            return time.monotonic() + host.checkpoint_seconds
+
+        due = time.monotonic() + host.checkpoint_seconds
+        running = [len(job.rows) < iterations and not job.state.converged for job in jobs]
+        while any(running):
+            stop, save_now = across_processes(max(signals, default=0), time.monotonic() >= due).max(axis=0)
+            if stop:
+                signals.append(int(stop))
+                break
+            if save_now:
+                due = save()
+            stepped, infos, finite = batch.advance(states, iterations)
+            outcomes = batch.split((infos, finite, stepped.converged))
+            for job, (_, is_finite, _) in zip(jobs, outcomes, strict=True):
+                if not is_finite:
+                    save()
+                    raise DivergedError(_divergence(job))
+            states = stepped
+            for number, (job, (info, _, converged)) in enumerate(zip(jobs, outcomes, strict=True)):
+                if running[number]:
+                    record[number](_row(len(job.rows) + 1, info))
+                    running[number] = len(job.rows) < iterations and not converged
+            bar.set_postfix(
+                {name: float(value) for name, value in outcomes[0][0].items() if name in SHOWN}, refresh=False
+            )
+            bar.update()
+        save()
+        bar.close()
+        if signals and jobs[0].folder:
+            log.info("Stopped and saved: the same command continues the run.")
+
+
+def _resume(jobs: Sequence[Job], batch: Batch) -> Any:
+    for job in jobs:
+        job.restore(batch.template)
+    if np.ptp(across_processes(*(len(job.rows) for job in jobs)), axis=0).any():
+        raise InputError("the processes found different checkpoints: --out must be on storage that they share")
+    if any(job.state is None for job in jobs):
+        for job, fresh in zip(jobs, batch.split(batch.init()), strict=True):
+            job.state = fresh if job.state is None else job.state
+    return batch.join([job.state for job in jobs])
+
+
+def _row(iteration: int, info: dict[str, np.ndarray]) -> Row:
+    return {"iteration": iteration} | {name: info[name].item() for name in sorted(info)}
+
+
+def _divergence(job: Job) -> str:
+    kept = f" Iteration {len(job.rows)} is kept in {job.folder.path}." if job.folder else ""
+    return f"the loss stopped being finite in iteration {len(job.rows) + 1} of seed {job.seed}.{kept} Try lower learning rates."

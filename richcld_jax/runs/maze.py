@@ -1,0 +1,93 @@
+"""The paper's maze experiment: roll out, learn a decoder, and score it against the walls."""
+
+import os
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from richcld_jax.analysis.maze_plots import draw_clusters, panels
+from richcld_jax.analysis.maze_scores import score_embedding
+from richcld_jax.data.store import Transitions
+from richcld_jax.envs import LAYOUTS, Layout, PixelCamera, load_layout, maze_transitions, uniform_views
+from richcld_jax.envs.cameras import CAMERAS
+from richcld_jax.objectives import BCRL, Objective
+from richcld_jax.options import check_options, option
+from richcld_jax.runs.catalogue import describe_fields, flags_of
+from richcld_jax.runs.host import Host
+from richcld_jax.runs.learning import Out, Result, Seed, learn_decoders, objective_settings, plan_folders
+from richcld_jax.runs.loop import Job
+from richcld_jax.runs.trained import TrainedDecoder
+
+SCORED_POINTS = 10_000
+
+
+@dataclass(frozen=True)
+class MazeRun:
+    layout: str | os.PathLike = option("spiral", f"One of {', '.join(LAYOUTS)}, or a JSON file.")
+    observation: str = option("pixel", "How the agent is drawn.", choices=tuple(CAMERAS))
+    transitions: int = option(500_000, "Transitions of uniform play to learn from.", least=100, most=20_000_000)
+    iterations: int = option(40, "Iterations of training.", least=0)
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+
+def run_maze(
+    run: MazeRun | None = None,
+    objective: Objective | None = None,
+    *,
+    seed: Seed = 0,
+    out: Out = None,
+    host: Host | None = None,
+) -> list[Result]:
+    """What `richcld maze` does, with one result for each seed. Without `out`, nothing is written."""
+    run, objective, host = run or MazeRun(), objective or BCRL(), host or Host()
+    host.start()
+    layout, camera = load_layout(run.layout), CAMERAS[run.observation]
+    settings = {
+        "command": "maze",
+        **describe_fields(run),
+        "layout": layout_digest(layout),
+        **objective_settings(objective),
+    }
+    flags = flags_of(run) | {"layout": layout_flag(run.layout)} | flags_of(objective)
+    folders = plan_folders(out, seed, settings, ("iterations", settings.pop("iterations")), flags)
+
+    stores: list[Transitions] = []
+    for each in folders:
+        data = maze_transitions(maze_keys(each)[0], layout, camera, run.transitions)
+        same_frames = stores and isinstance(camera, PixelCamera)
+        stores.append(host.distribute(data, stores[0].frames if same_frames else host.shard(data.frames)))
+
+    def evaluate(decoder: TrainedDecoder, job: Job) -> dict[str, float]:
+        positions, frames = jax.device_get(uniform_views(maze_keys(job.seed)[1], layout, camera, SCORED_POINTS))
+        latents = decoder.encode(frames)
+        scores = score_embedding(positions, latents, np.asarray(layout.walls))
+        if job.folder:
+            with job.folder.create("embedding.npz") as file:
+                np.savez(file, positions=positions, latents=latents)
+            figure, [[axes]] = panels(inches=4)
+            draw_clusters(axes, layout.walls, positions, scores.clusters)
+            with job.folder.create("clusters.png") as file:
+                figure.savefig(file, dpi=120)
+        return scores.figures
+
+    return learn_decoders(objective, stores, folders, run.iterations, host, evaluate)
+
+
+def maze_keys(seed: int) -> jax.Array:
+    """Keys for the rollouts and for the scored points, apart from those that training folds from the seed."""
+    return jax.random.split(jax.random.fold_in(jax.random.key(np.uint32(seed)), 2**32 - 1))
+
+
+def layout_digest(layout: Layout) -> str:
+    """Identifies a layout by its numbers, so that a moved or reformatted file still resumes its run."""
+    numbers = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(layout)], dtype="<f4")
+    return f"{len(layout.walls)} walls with checksum {zlib.crc32(numbers.tobytes()):08x}"
+
+
+def layout_flag(source: str | os.PathLike) -> str:
+    return str(source if source in LAYOUTS else Path(source).resolve())
