@@ -21,7 +21,7 @@ class Head(struct.PyTreeNode):
     (5, 2)
     """
 
-    hidden_weights: Float[Array, "inputs width"]
+    hidden_weights: Float[Array, "width inputs"]
     hidden_bias: Float[Array, "width"]
     output_weights: Float[Array, "outputs width"]
     output_bias: Float[Array, "outputs"]
@@ -33,17 +33,18 @@ class Head(struct.PyTreeNode):
         hidden_key, output_key = jax.random.split(key)
         orthogonal = jax.nn.initializers.orthogonal()
         return cls(
-            hidden_weights=orthogonal(hidden_key, (inputs, width)),
+            hidden_weights=orthogonal(hidden_key, (width, inputs)),
             hidden_bias=jnp.zeros(width),
             output_weights=orthogonal(output_key, (outputs, width)),
             output_bias=jnp.zeros(outputs),
             kind=kind,
         )
 
-    def __call__(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        hidden = inputs @ self.hidden_weights + self.hidden_bias
+    def __call__(self, inputs: Float[Array, "batch inputs"]) -> Float[Array, "batch outputs"]:
+        # With examples as columns, a stack of heads on one batch is one matrix product each way and no transpose.
+        hidden = self.hidden_weights @ inputs.T + self.hidden_bias[:, None]
         hidden = jnp.abs(hidden) if self.kind == "orthogonal" else jax.nn.relu(hidden)
-        return hidden @ self.output_weights.T + self.output_bias
+        return (self.output_weights @ hidden).T + self.output_bias
 
     def project(self) -> Self:
         """The head with the largest singular value of both matrices brought back to 1."""

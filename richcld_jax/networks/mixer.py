@@ -1,6 +1,7 @@
 """The MLP-Mixer of the paper's Table 1."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -9,7 +10,10 @@ from richcld_jax.options import option
 
 
 class Mixer(Decoder):
-    """An MLP-Mixer (Tolstikhin et al., 2021). Images are padded to a whole number of patches."""
+    """An MLP-Mixer (Tolstikhin et al., 2021). Images are padded to a whole number of patches.
+
+    Its layer norms have no scale or bias of their own, since a dense layer follows each.
+    """
 
     patch_size: int = option(10, "Side of the Mixer's patches, in pixels.", least=1)
     mixer_layers: int = option(2, "Number of Mixer layers.", least=1)
@@ -18,28 +22,59 @@ class Mixer(Decoder):
 
     @nn.compact
     def __call__(self, images: Float[Array, "batch height width channels"]) -> Float[Array, "batch latent"]:
-        batch, height, width, channels = self.image_shape(images)
-        side = self.patch_size
+        batch, height, width, colours = self.image_shape(images)
+        side, channels = self.patch_size, self.mixer_channels
         images = jnp.pad(images, ((0, 0), (0, -height % side), (0, -width % side), (0, 0)))
-        patches = images.reshape(batch, images.shape[1] // side, side, -1, side * channels)
-        # Patches come first, so that both kinds of mixing are plain matrix products.
-        patches = patches.transpose(1, 3, 0, 2, 4).reshape(-1, batch, side * side * channels)
-        tokens = nn.Dense(self.mixer_channels)(patches)
-        for _ in range(self.mixer_layers):
-            hidden = nn.gelu(MixPatches(self.mixer_width)(nn.LayerNorm()(tokens)))
-            tokens += MixPatches(len(tokens))(hidden)
-            hidden = nn.gelu(nn.Dense(self.mixer_width)(nn.LayerNorm()(tokens)))
-            tokens += nn.Dense(self.mixer_channels)(hidden)
-        return nn.Dense(self.latent_size)(nn.LayerNorm()(tokens).mean(axis=0))
+        down, across = images.shape[1] // side, images.shape[2] // side
+        patches = (
+            images.reshape(batch, down, side, across, side * colours).swapaxes(2, 3).reshape(-1, side * side * colours)
+        )
+        # Tokens are columns: both kinds of mixing are then plain matrix products, and nothing large is transposed.
+        tokens = ColumnDense(channels, name="embed")(patches.T)
+        for layer in range(self.mixer_layers):
+            rows = standardise(tokens).reshape(-1, down * across)
+            hidden = nn.gelu(nn.Dense(self.mixer_width, name=f"from_patches_{layer}")(rows))
+            tokens += nn.Dense(down * across, name=f"to_patches_{layer}")(hidden).reshape(tokens.shape)
+            hidden = nn.gelu(ColumnDense(self.mixer_width, name=f"from_channels_{layer}")(standardise(tokens)))
+            tokens += ColumnDense(channels, name=f"to_channels_{layer}")(hidden)
+        pooled = standardise(tokens).reshape(channels, batch, -1).mean(axis=2)
+        return ColumnDense(self.latent_size, name="project")(pooled).T
 
 
-class MixPatches(nn.Module):
-    """A dense layer along the first axis."""
+class ColumnDense(nn.Module):
+    """A dense layer applied to each column."""
 
     features: int
 
     @nn.compact
-    def __call__(self, tokens: Float[Array, "patches batch channels"]) -> Float[Array, "features batch channels"]:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (len(tokens), self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return jnp.einsum("pf,pbc->fbc", kernel, tokens) + bias[:, None, None]
+    def __call__(self, columns: Float[Array, "inputs columns"]) -> Float[Array, "features columns"]:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(1, 0), (self.features, len(columns)))
+        return kernel @ columns + self.param("bias", nn.initializers.zeros, (self.features,))[:, None]
+
+
+@jax.custom_vjp
+def standardise(columns: Float[Array, "channels columns"]) -> Float[Array, "channels columns"]:
+    """Layer norm of each column. Its gradient is written out, which halves the passes over memory."""
+    return _standardise(columns)[0]
+
+
+def _column_means(columns: Array) -> Array:
+    def by_product(columns: Array) -> Array:
+        # On a CPU this is several times faster than a reduction; with one row, XLA would turn it back into one.
+        return (jnp.full((2, len(columns)), 1 / len(columns)) @ columns)[0]
+
+    return jax.lax.platform_dependent(columns, cpu=by_product, default=lambda columns: columns.mean(axis=0))
+
+
+def _standardise(columns: Array) -> tuple[Array, tuple[Array, Array]]:
+    centred = columns - _column_means(columns)
+    gain = jax.lax.rsqrt(_column_means(jnp.square(centred)) + 1e-6)
+    return centred * gain, (centred * gain, gain)
+
+
+def _pull_back(saved: tuple[Array, Array], gradient: Array) -> tuple[Array]:
+    standardised, gain = saved
+    return (gain * (gradient - _column_means(gradient) - standardised * _column_means(gradient * standardised)),)
+
+
+standardise.defvjp(_standardise, _pull_back)

@@ -53,7 +53,7 @@ class Objective(struct.PyTreeNode):
     batch_size: int = option(128, "Transitions in a minibatch.", least=2)
     learning_rate: float = option(3e-3, "Adam's step size for the decoder.", least=0)
     head_learning_rate: float = option(3e-3, "Adam's step size for the heads.", least=0)
-    weight_decay: float = option(0.0, "AdamW's weight decay for the decoder.", least=0)
+    weight_decay: float = option(0.1, "AdamW's weight decay for the decoder.", least=0)
     averaging: float = option(0.98, "Decay of the decoder's moving average; 0 keeps the last step.", least=0, most=1)
 
     def __post_init__(self) -> None:

@@ -65,7 +65,7 @@ class BCRL(Objective):
     novelty: float = option(0.1, "Share of fresh random weights in a warm-started discriminator.", least=0, most=1)
     whitening: str = option("step", "What is standardised in a discriminator's outputs.", choices=WHITENINGS)
     amplitude: float = option(1.0, "Root mean square that whitening gives to that quantity.", least=0)
-    latent_penalty: float = option(0.01, "Weight of the latent's squared norm in the loss.", least=0)
+    latent_penalty: float = option(0.004, "Weight of the latent's squared norm in the loss.", least=0)
     threshold: float = option(1e-3, "Stop once the gap is surely below this (beta); 0 never stops.", least=0)
     patience: int = option(5, "Iterations in a row for which the gap must be below the threshold.", least=1)
     check_size: int = option(2048, "Transitions used to whiten a discriminator and to measure its gap.", least=2)

@@ -1,0 +1,1 @@
+"""Timings beside PyTorch and NumPy peers. Run `python -m benchmarks --help`."""
