@@ -15,6 +15,11 @@ def stack(trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
 
 
+def zeros(like: Tree, count: int) -> Tree:
+    """Zeros in the shape of `count` such trees stacked."""
+    return jax.tree.map(lambda leaf: jnp.zeros((count, *leaf.shape), leaf.dtype), like)
+
+
 def take(tree: Tree, index: ArrayLike) -> Tree:
     """Every leaf at `index` of its first axis."""
     return jax.tree.map(lambda leaf: leaf[index], tree)

@@ -30,12 +30,15 @@ class Flags:
             raise InputError(f"two settings are both named {name}")
         DEFINERS[type(default)](name, default, help, flag_values=self.values, module_name=section)
 
-    def add_options(self, config: Any, section: str = "command") -> None:
-        """A flag for each option of a config class, or of an instance whose values are then the defaults."""
+    def add_options(self, config: type, section: str = "command") -> None:
+        """A flag for each option of a config class."""
         for field in options_of(config):
             choices = f" One of {', '.join(field.metadata['choices'])}." if field.metadata["choices"] else ""
-            default = field.default if isinstance(config, type) else getattr(config, field.name)
-            self.add(field.name, default, field.metadata["help"] + choices, section)
+            self.add(field.name, field.default, field.metadata["help"] + choices, section)
+
+    def set_defaults(self, config: Any) -> None:
+        for field in options_of(config):
+            self.values.set_default(field.name, getattr(config, field.name))
 
     def peek(self, name: str) -> Any:
         """The value of a flag, before all flags are defined."""
@@ -52,6 +55,9 @@ class Flags:
 
     def __getitem__(self, name: str) -> Any:
         return self.values[name].value
+
+    def given(self, name: str) -> bool:
+        return bool(self.values[name].present)
 
     def required(self, name: str) -> str:
         if not self[name]:

@@ -15,6 +15,7 @@ COMMANDS = {
     "inspect": "check a dataset and print its sizes",
     "train": "learn a decoder from your own episodes",
     "encode": "write one latent for each observation of a dataset",
+    "explore": "solve a sparse-reward task from its observations with CRIEE",
 }
 USAGE = "\n".join(
     [

@@ -16,6 +16,10 @@ class Scaling(struct.PyTreeNode):
     gain: Float[Array, "..."]
 
     @classmethod
+    def identity(cls, shape: tuple[int, ...]) -> Self:
+        return cls(mean=jnp.zeros(shape), gain=jnp.ones(shape if len(shape) == 1 else ()))
+
+    @classmethod
     def fit(cls, fetch: Callable[[Array], Array], rows: Shaped[Array, "rows ..."]) -> Self:
         """Fits to `fetch(row)`, one row at a time so that frames are never all held as floats.
 

@@ -2,6 +2,7 @@
 
 from richcld_jax.envs.cameras import BlobCamera, PixelCamera
 from richcld_jax.envs.layout import LAYOUTS, Layout, load_layout
+from richcld_jax.envs.lock import Lock
 from richcld_jax.envs.maze import Maze, MazeParams
 from richcld_jax.envs.maze_data import maze_transitions, uniform_views
 
@@ -9,6 +10,7 @@ __all__ = [
     "LAYOUTS",
     "BlobCamera",
     "Layout",
+    "Lock",
     "Maze",
     "MazeParams",
     "PixelCamera",

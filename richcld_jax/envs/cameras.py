@@ -26,6 +26,10 @@ class PixelCamera:
         cells = jnp.minimum((positions * self.size).astype(int), self.size - 1)
         return cells[..., 1] * self.size + cells[..., 0]
 
+    def position(self, pixels: Int[Array, "*batch"]) -> Float[Array, "*batch 2"]:
+        """The middle of each pixel."""
+        return (jnp.stack([pixels % self.size, pixels // self.size], axis=-1) + 0.5) / self.size
+
     def all_frames(self) -> UInt8[Array, "pixels size size 1"]:
         return jnp.eye(self.size**2, dtype=jnp.uint8).reshape(-1, *self.shape)
 

@@ -45,6 +45,9 @@ class Layout(struct.PyTreeNode):
         local, half_sizes = self._in_wall_frames(point)
         return jnp.all(jnp.any(jnp.abs(local) > half_sizes - SKIN / 2, axis=1))
 
+    def at_goal(self, points: Float[Array, "*batch 2"]) -> Bool[Array, "*batch"]:
+        return jnp.linalg.norm(points - jnp.asarray(self.goal), axis=-1) <= self.goal_radius
+
     def move(self, point: Float[Array, "2"], step: Float[Array, "2"]) -> Float[Array, "2"]:
         """Where a straight step ends: at its first contact with a wall or the border, if it has one.
 

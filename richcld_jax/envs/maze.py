@@ -34,8 +34,8 @@ class MazeParams(environment.EnvParams):
 class Maze(environment.Environment):
     """A point in the unit square that moves by its action plus noise, and stops at its first contact with a wall.
 
-    As in the paper, it starts anywhere and earns nothing. With `to_goal` it starts near the layout's start, and
-    a step that ends in the goal disc pays 1 and ends the episode.
+    As in the paper, it starts anywhere and earns nothing. With `from_start` it starts near the layout's start. With
+    `to_goal`, a step that ends in the goal disc pays 1 and ends the episode.
 
     >>> maze = Maze()
     >>> frame, state = maze.reset(jax.random.key(0), MazeParams(layout=load_layout("rooms")))
@@ -44,6 +44,7 @@ class Maze(environment.Environment):
     """
 
     camera: Camera = PixelCamera()  # noqa: RUF009 (frozen)
+    from_start: bool = False
     to_goal: bool = False
 
     @property
@@ -53,10 +54,12 @@ class Maze(environment.Environment):
     def reset_env(self, key: PRNGKeyArray, params: MazeParams) -> tuple[Array, MazeState]:
         position_key, distractors_key, frame_key = jax.random.split(key, 3)
         layout = params.layout
-        if not self.to_goal:
+        if self.to_goal and layout.goal is None:
+            raise InputError("this task needs a layout with a 'goal'")
+        if not self.from_start:
             position = layout.sample_free(position_key)
-        elif layout.start is None or layout.goal is None:
-            raise InputError("this task needs a layout with a 'start' and a 'goal'")
+        elif layout.start is None:
+            raise InputError("this task needs a layout with a 'start'")
         else:
             position = layout.move(layout.start, _uniform_step(position_key, START_JITTER, (2,)))
         distractors = jax.random.uniform(distractors_key, (self.camera.distractors, 2))
@@ -84,9 +87,14 @@ class Maze(environment.Environment):
         return self.camera.draw(key, state.position, state.distractors)
 
     def is_terminated(self, state: MazeState, params: MazeParams) -> Bool[Array, ""]:
-        if not self.to_goal:
-            return jnp.array(False)
-        return jnp.linalg.norm(state.position - params.layout.goal) <= params.layout.goal_radius
+        return params.layout.at_goal(state.position) if self.to_goal else jnp.array(False)
+
+    def known_reward(self, observation: Array, action: Float[Array, "2"], params: MazeParams) -> Float[Array, ""]:
+        """R(x, a): whether the average step from the lit pixel's middle ends in the goal disc."""
+        if not isinstance(self.camera, PixelCamera):
+            raise InputError("the maze's reward is known only from the pixel observation")
+        position = self.camera.position(jnp.argmax(observation))
+        return params.layout.at_goal(params.layout.move(position, action + NOISE / 2)).astype(jnp.float32)
 
     @property
     def num_actions(self) -> int:

@@ -10,7 +10,7 @@ from richcld_jax.data.store import SWEEP_BATCH, Transitions
 from richcld_jax.envs.cameras import Camera, PixelCamera
 from richcld_jax.envs.layout import Layout
 from richcld_jax.envs.maze import Maze, MazeParams
-from richcld_jax.envs.rollouts import Episode, rollouts, uniform_policy
+from richcld_jax.envs.rollouts import Episode, rollouts, steps_left, uniform_policy
 
 EPISODE_STEPS = 2000
 
@@ -52,7 +52,7 @@ def maze_transitions(
         actions=walks.actions.reshape(-1, 2),
         rewards=walks.rewards.ravel(),
         terminals=walks.terminals.ravel(),
-        steps_left=walks.steps_left.ravel(),
+        steps_left=steps_left(walks.played).ravel(),
     )
 
 

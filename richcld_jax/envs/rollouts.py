@@ -25,9 +25,10 @@ class Episode(struct.PyTreeNode):
     terminals: Bool[Array, "steps"]
     played: Bool[Array, "steps"]  # false for the padding
 
-    @property
-    def steps_left(self) -> Int[Array, "*episodes steps"]:
-        return jax.lax.cumsum(self.played.astype(int), self.played.ndim - 1, reverse=True)
+
+def steps_left(played: Bool[Array, "episodes steps"]) -> Int[Array, "episodes steps"]:
+    """How many steps each episode has from each step on, that one included."""
+    return jnp.maximum(played.sum(axis=1, keepdims=True) - jnp.arange(played.shape[1]), 0)
 
 
 def rollout(env: Environment, params: Any, policy: Policy, key: PRNGKeyArray, steps: int) -> Episode:

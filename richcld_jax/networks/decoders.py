@@ -62,7 +62,7 @@ class Small(MLP):
     def features(self, observations: Float[Array, "batch height width channels"]) -> Float[Array, "batch ..."]:
         _, height, width, _ = self.image_shape(observations)
         down, across = cosines(height, self.frequencies), cosines(width, self.frequencies)
-        weights = 1 / (1 + np.hypot(*np.ogrid[: len(down), : len(across)]))
+        weights = frequency_weights(len(down), len(across))
         rows = jnp.einsum("bhwc,vw->bchv", observations, across)
         return jnp.einsum("bchv,uh->bcvu", rows, down) * (weights / np.sqrt(np.mean(weights**2))).T
 
@@ -71,3 +71,7 @@ def cosines(pixels: int, count: int) -> Float[np.ndarray, "count pixels"]:
     """The first rows of the orthonormal discrete cosine transform."""
     waves = np.cos(np.pi * np.outer(np.arange(min(count, pixels)), np.arange(pixels) + 0.5) / pixels)
     return waves / np.linalg.norm(waves, axis=1, keepdims=True)
+
+
+def frequency_weights(down: int, across: int) -> Float[np.ndarray, "down across"]:
+    return 1 / (1 + np.hypot(*np.ogrid[:down, :across]))

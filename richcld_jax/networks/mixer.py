@@ -1,11 +1,16 @@
 """The MLP-Mixer of the paper's Table 1."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from flax.typing import Initializer
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from richcld_jax.networks.decoders import Decoder
+from richcld_jax.networks.decoders import Decoder, cosines, frequency_weights
 from richcld_jax.options import option
 
 
@@ -30,10 +35,16 @@ class Mixer(Decoder):
             images.reshape(batch, down, side, across, side * colours).swapaxes(2, 3).reshape(-1, side * side * colours)
         )
         # Tokens are columns: both kinds of mixing are then plain matrix products, and nothing large is transposed.
-        tokens = ColumnDense(channels, name="embed")(patches.T)
+        tokens = ColumnDense(channels, smooth_kernel(side, side, colours), name="embed")(patches.T)
         for layer in range(self.mixer_layers):
             rows = standardise(tokens).reshape(-1, down * across)
-            hidden = nn.gelu(nn.Dense(self.mixer_width, name=f"from_patches_{layer}")(rows))
+            hidden = nn.gelu(
+                nn.Dense(
+                    self.mixer_width,
+                    kernel_init=smooth_kernel(down, across, 1, contrast=True),
+                    name=f"from_patches_{layer}",
+                )(rows)
+            )
             tokens += nn.Dense(down * across, name=f"to_patches_{layer}")(hidden).reshape(tokens.shape)
             hidden = nn.gelu(ColumnDense(self.mixer_width, name=f"from_channels_{layer}")(standardise(tokens)))
             tokens += ColumnDense(channels, name=f"to_channels_{layer}")(hidden)
@@ -45,11 +56,30 @@ class ColumnDense(nn.Module):
     """A dense layer applied to each column."""
 
     features: int
+    kernel_init: Initializer = nn.initializers.lecun_normal()
 
     @nn.compact
     def __call__(self, columns: Float[Array, "inputs columns"]) -> Float[Array, "features columns"]:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(1, 0), (self.features, len(columns)))
+        kernel = self.param("kernel", lambda key: self.kernel_init(key, (len(columns), self.features)).T)
         return kernel @ columns + self.param("bias", nn.initializers.zeros, (self.features,))[:, None]
+
+
+def smooth_kernel(height: int, width: int, channels: int, contrast: bool = False) -> Initializer:
+    """Random kernels that vary smoothly over a grid of inputs, so that an untrained Mixer is smooth in position.
+
+    With the usual kernels it is noise in position, and so are the first discriminators. A `contrast` kernel sums to
+    zero and has entries of about 1: it ignores a uniform background, and one patch that stands out moves it fully.
+    """
+    down, across = cosines(height, height), cosines(width, width)
+    weights = frequency_weights(height, width) ** 2
+    weights[0, 0] = not contrast or weights.size == 1
+    weights *= np.sqrt((weights.size if contrast else 1) / (np.sum(weights**2) * channels))
+
+    def initialise(key: PRNGKeyArray, shape: Sequence[int], dtype: Any = float) -> Array:
+        amplitudes = jax.random.normal(key, (height, width, channels, shape[1]), dtype)
+        return jnp.einsum("uvcf,uv,uh,vw->hwcf", amplitudes, weights, down, across).reshape(shape)
+
+    return initialise
 
 
 @jax.custom_vjp

@@ -1,7 +1,7 @@
 """What every objective shares: the decoder, its optimiser, and the compiled loop that trains it."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -14,27 +14,11 @@ from richcld_jax import trees
 from richcld_jax.data.store import Transitions
 from richcld_jax.errors import InputError
 from richcld_jax.networks.decoders import Params, Small, decode
+from richcld_jax.optimiser import Learner
 from richcld_jax.options import check_options, option
 
 Info: TypeAlias = dict[str, Array]
 Encode: TypeAlias = Callable[[Int[Array, "batch"]], Float[Array, "batch latent"]]
-
-
-class Learner(struct.PyTreeNode):
-    """Parameters together with the Adam moments that train them."""
-
-    params: Params
-    moments: optax.OptState
-
-    @classmethod
-    def create(cls, params: Params) -> "Learner":
-        return cls(params, optax.scale_by_adam().init(params))
-
-    def descend(self, gradients: Params, learning_rate: float, weight_decay: float | None = None) -> "Learner":
-        directions, moments = optax.scale_by_adam().update(gradients, self.moments)
-        if weight_decay is not None:
-            directions = optax.tree.add_scale(directions, weight_decay, self.params)
-        return Learner(optax.tree.add_scale(self.params, -learning_rate, directions), moments)
 
 
 class State(struct.PyTreeNode):
@@ -83,6 +67,10 @@ class Objective(struct.PyTreeNode):
         result = trees.select(converged, state, trained)
         result = result.replace(iteration=state.iteration + ~state.converged, converged=converged)
         return result, {"loss": losses.mean(), **info}
+
+    def for_growing_data(self) -> Self:
+        """The objective as it must be set when the store's frames change between iterations."""
+        return self
 
     def batches(self, key: PRNGKeyArray, data: Transitions, steps: int) -> tuple[Array, PRNGKeyArray]:
         """The transitions and the key of each step, drawn at once because that is cheaper than step by step."""

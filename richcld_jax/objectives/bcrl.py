@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +14,10 @@ from richcld_jax import losses, trees
 from richcld_jax.data.store import Transitions
 from richcld_jax.networks.decoders import Params, decode
 from richcld_jax.networks.heads import HEAD_KINDS, Head
-from richcld_jax.objectives.base import Info, Learner, Objective
+from richcld_jax.objectives.base import Info, Objective
 from richcld_jax.objectives.discriminators import CachedSet, Discriminator, LiveSet
 from richcld_jax.objectives.whitening import WHITENINGS, whitening_matrix
+from richcld_jax.optimiser import Learner
 from richcld_jax.options import option
 
 
@@ -59,8 +61,8 @@ class BCRL(Objective):
     head_kind: str = option("orthogonal", "How heads are made Lipschitz.", choices=HEAD_KINDS)
     lipschitz: bool = option(True, "Project the prediction heads after every update.")
     discriminator_steps: int = option(20, "Gradient steps of the adversary in an iteration.", least=0)
-    adversary_learning_rate: float = option(1e-4, "Adam's step size for the discriminator.", least=0)
-    debiasing_learning_rate: float = option(3e-4, "Adam's step size for the de-biasing decoder.", least=0)
+    adversary_learning_rate: float = option(3e-5, "Adam's step size for the discriminator.", least=0)
+    debiasing_learning_rate: float = option(1e-4, "Adam's step size for the de-biasing decoder.", least=0)
     warm_start: bool = option(True, "Start the adversary from the current decoder and the newest head.")
     novelty: float = option(0.1, "Share of fresh random weights in a warm-started discriminator.", least=0, most=1)
     whitening: str = option("step", "What is standardised in a discriminator's outputs.", choices=WHITENINGS)
@@ -69,6 +71,9 @@ class BCRL(Objective):
     threshold: float = option(1e-3, "Stop once the gap is surely below this (beta); 0 never stops.", least=0)
     patience: int = option(5, "Iterations in a row for which the gap must be below the threshold.", least=1)
     check_size: int = option(2048, "Transitions used to whiten a discriminator and to measure its gap.", least=2)
+
+    def for_growing_data(self) -> Self:
+        return self.replace(targets="live")
 
     def init_own(self, key: PRNGKeyArray, latent_size: int, data: Transitions) -> Memory:
         passes_if_live = self.max_discriminators * self.decoder_steps * self.batch_size

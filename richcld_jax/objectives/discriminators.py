@@ -65,7 +65,7 @@ class LiveSet(struct.PyTreeNode):
 
     @classmethod
     def create(cls, like: Discriminator, capacity: int, data: Transitions) -> Self:
-        return cls(jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape), leaf.dtype), like))
+        return cls(trees.zeros(like, capacity))
 
     def put(self, slot: Int[Array, ""], discriminator: Discriminator, data: Transitions) -> Self:
         return self.replace(members=trees.put(self.members, slot, discriminator))

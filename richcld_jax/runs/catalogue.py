@@ -1,10 +1,12 @@
 """Configs by name: from flags to classes, and from instances to plain data and back."""
 
 import dataclasses
+import hashlib
 import pkgutil
 from typing import Any
 
 import flax.linen as nn
+import jax
 import numpy as np
 
 from richcld_jax.errors import InputError, one_line
@@ -60,6 +62,14 @@ def describe_fields(config: Any) -> dict[str, Any]:
     bookkeeping = ("parent", "name") if isinstance(config, nn.Module) else ()
     fields = (field.name for field in dataclasses.fields(config) if field.name not in bookkeeping)
     return {name: describe(getattr(config, name)) for name in fields}
+
+
+def tree_digest(tree: Any) -> str:
+    """Identifies arrays by their values, so that a moved or reformatted file still resumes its run."""
+    checksum = hashlib.sha256()
+    for leaf in jax.tree.leaves(tree):
+        checksum.update(np.asarray(leaf, "<f4").tobytes())
+    return f"checksum {checksum.hexdigest()[:12]}"
 
 
 def build_decoder(description: dict[str, Any]) -> nn.Module:

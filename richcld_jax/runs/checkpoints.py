@@ -44,11 +44,16 @@ def part(arrays: Arrays, prefix: str) -> Arrays:
     return {name.removeprefix(f"{prefix}/"): array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
 
 
-def fill(template: Tree, arrays: Arrays) -> Tree:
-    """A tree like `template` that holds the saved arrays, whose shapes and dtypes must match."""
+def fill(template: Tree, arrays: Arrays, grows: bool = False) -> Tree:
+    """A tree like `template` that holds the saved arrays, whose shapes and dtypes must match.
+
+    With `grows`, a first axis may have become longer, and zeros fill the rest.
+    """
 
     def saved(path: tuple, like: jax.ShapeDtypeStruct) -> np.ndarray:
         array = arrays.get(_name(path)) if like.size else np.empty(like.shape, like.dtype)
+        if grows and array is not None and array.ndim and len(array) < like.shape[0]:
+            array = np.concatenate([array, np.zeros((like.shape[0] - len(array), *array.shape[1:]), array.dtype)])
         if array is None or (array.shape, array.dtype) != (like.shape, like.dtype):
             raise InputError(f"the checkpoint has no {_name(path)} of shape {like.shape} and type {like.dtype}")
         return array

@@ -19,7 +19,7 @@ from richcld_jax.runs.host import Host, across_processes
 from richcld_jax.runs.interrupts import deferred_signals
 
 log = logging.getLogger(__name__)
-SHOWN = ("loss", "gap", "mean_return")
+SHOWN = ("loss", "gap", "mean_return", "success_rate")
 
 
 @dataclass
@@ -28,6 +28,7 @@ class Job:
 
     Attributes:
         product: picks from a state the arrays that users load later, which are saved beside it.
+        grows: whether the state's arrays are longer under a larger budget.
     """
 
     algorithm: Algorithm
@@ -35,6 +36,7 @@ class Job:
     seed: int = 0
     folder: RunFolder | None = None
     product: Callable[[Any], Any] = lambda state: None
+    grows: bool = False
     state: Any = None
     rows: list[Row] = field(default_factory=list)
 
@@ -46,7 +48,7 @@ class Job:
 
     def restore(self, template: Callable[[], Any]) -> None:
         if self.folder and (arrays := checkpoints.load(self.folder.path)):
-            self.state = checkpoints.fill(template(), checkpoints.part(arrays, "state"))
+            self.state = checkpoints.fill(template(), checkpoints.part(arrays, "state"), self.grows)
             history = checkpoints.part(arrays, "history")
             self.rows = [
                 _row(done + 1, {name: column[done] for name, column in history.items()})

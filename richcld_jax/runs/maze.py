@@ -1,7 +1,6 @@
 """The paper's maze experiment: roll out, learn a decoder, and score it against the walls."""
 
 import os
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +10,11 @@ import numpy as np
 from richcld_jax.analysis.maze_plots import draw_clusters, panels
 from richcld_jax.analysis.maze_scores import score_embedding
 from richcld_jax.data.store import Transitions
-from richcld_jax.envs import LAYOUTS, Layout, PixelCamera, load_layout, maze_transitions, uniform_views
+from richcld_jax.envs import LAYOUTS, PixelCamera, load_layout, maze_transitions, uniform_views
 from richcld_jax.envs.cameras import CAMERAS
 from richcld_jax.objectives import BCRL, Objective
 from richcld_jax.options import check_options, option
-from richcld_jax.runs.catalogue import describe_fields, flags_of
+from richcld_jax.runs.catalogue import describe_fields, flags_of, tree_digest
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.learning import Out, Result, Seed, learn_decoders, objective_settings, plan_folders
 from richcld_jax.runs.loop import Job
@@ -50,7 +49,7 @@ def run_maze(
     settings = {
         "command": "maze",
         **describe_fields(run),
-        "layout": layout_digest(layout),
+        "layout": tree_digest(layout),
         **objective_settings(objective),
     }
     flags = flags_of(run) | {"layout": layout_flag(run.layout)} | flags_of(objective)
@@ -81,12 +80,6 @@ def run_maze(
 def maze_keys(seed: int) -> jax.Array:
     """Keys for the rollouts and for the scored points, apart from those that training folds from the seed."""
     return jax.random.split(jax.random.fold_in(jax.random.key(np.uint32(seed)), 2**32 - 1))
-
-
-def layout_digest(layout: Layout) -> str:
-    """Identifies a layout by its numbers, so that a moved or reformatted file still resumes its run."""
-    numbers = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(layout)], dtype="<f4")
-    return f"{len(layout.walls)} walls with checksum {zlib.crc32(numbers.tobytes()):08x}"
 
 
 def layout_flag(source: str | os.PathLike) -> str:

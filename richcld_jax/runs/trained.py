@@ -70,18 +70,17 @@ class TrainedDecoder:
 
 def load_decoder(run: str | os.PathLike, module: nn.Module | None = None) -> TrainedDecoder:
     """The decoder in a run's newest checkpoint. Pass `module` for one of your own that cannot be imported by name."""
-    settings, product = load_product(Path(run))
-    if module is None:
-        try:
-            module = build_decoder(settings["network"])
-        except InputError as error:
-            raise InputError(f"{run}: {error}; from Python, pass the module to load_decoder") from error
+    settings, module, product = load_product(Path(run), module)
     return TrainedDecoder(module, product.get("params", {}), Scaling(**product["scaling"]), settings.get("stack", 1))
 
 
-def load_product(run: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A run's settings, and the arrays that it saved for its users."""
-    record, arrays = read_record(run), checkpoints.load(run)
+def load_product(run: Path, module: nn.Module | None) -> tuple[dict[str, Any], nn.Module, dict[str, Any]]:
+    """A run's settings, its decoder's module, and the arrays that it saved for its users."""
+    settings, arrays = read_record(run)["settings"], checkpoints.load(run)
     if arrays is None:
         raise InputError(f"{run} has no checkpoint yet")
-    return record["settings"], unflatten_dict(checkpoints.part(arrays, "product"), sep="/")
+    try:
+        module = build_decoder(settings["network"]) if module is None else module
+    except InputError as error:
+        raise InputError(f"{run}: {error}; from Python, pass the decoder as `module`") from error
+    return settings, module, unflatten_dict(checkpoints.part(arrays, "product"), sep="/")

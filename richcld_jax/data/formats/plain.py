@@ -1,7 +1,9 @@
 """Plain NPZ: `observations` (E, T+1, ...), `actions` (E, T, ...), `rewards` and `terminals`; one episode needs no E."""
 
 import logging
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterator, Mapping
+from typing import IO
 
 import numpy as np
 
@@ -56,3 +58,19 @@ def plain_source(archive: Archive) -> Source:
 
     rows, dtype = episodes * (steps + 1), headers["observations"].dtype
     return Source(archive.name, "plain", rows, observations[axes:], dtype, action_size, read)
+
+
+def write_plain(file: IO[bytes], observations: Iterator[np.ndarray], others: Mapping[str, np.ndarray]) -> None:
+    """Writes a compressed file, taking the observations an episode at a time. `others` must hold `actions`."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with archive.open("observations.npy", "w", force_zip64=True) as member:
+            for number, episode in enumerate(map(np.ascontiguousarray, observations)):
+                if number == 0:
+                    header = np.lib.format.header_data_from_array_1_0(episode)
+                    np.lib.format.write_array_header_1_0(
+                        member, header | {"shape": (len(others["actions"]), *episode.shape)}
+                    )
+                member.write(episode.data)
+        for key, array in others.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)

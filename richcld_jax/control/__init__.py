@@ -1,0 +1,1 @@
+"""Planning and exploration on top of a decoder."""

@@ -1,0 +1,161 @@
+"""A whole run of CRIEE."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from richcld_jax import trees
+from richcld_jax.analysis.exploration_plots import curves_figure, maze_figure
+from richcld_jax.control.criee import CRIEE, Exploration, outcomes
+from richcld_jax.control.policy import BallPolicy, Mixture
+from richcld_jax.control.replay import Replay
+from richcld_jax.control.world import World
+from richcld_jax.data.formats.plain import write_plain
+from richcld_jax.data.memory import check_fits, free_bytes
+from richcld_jax.envs import Maze
+from richcld_jax.envs.maze_data import uniform_views
+from richcld_jax.envs.rollouts import rollout
+from richcld_jax.errors import InputError
+from richcld_jax.networks import MLP, Small
+from richcld_jax.objectives import BCRL
+from richcld_jax.runs.catalogue import describe, describe_fields, flags_of, tree_digest
+from richcld_jax.runs.folder import RunFolder
+from richcld_jax.runs.history import Row
+from richcld_jax.runs.host import Host
+from richcld_jax.runs.learning import Out, Seed, claimed, plan_folders
+from richcld_jax.runs.loop import Job, run_jobs
+from richcld_jax.runs.maze import layout_flag
+from richcld_jax.runs.worlds import Task
+
+log = logging.getLogger(__name__)
+
+# The state is held as it is, as it will be, and on the host for a checkpoint, beside the round's working arrays.
+COPIES_OF_STATE = 5
+DRAWN_PATHS, DRAWN_VALUES = 20, 5000
+
+
+@dataclass(frozen=True)
+class Explored:
+    policy: BallPolicy
+    mixture: Mixture | None
+    replay: Replay
+    metrics: dict[str, Any]
+    history: list[Row]
+
+
+def suggested_criee(task: Task, **settings: Any) -> CRIEE:
+    """CRIEE as `richcld explore` sets it for a task, except for `settings`."""
+    decoder = Small() if task.env == "maze" or isinstance(task.env, Maze) else MLP()
+    return CRIEE(**{"objective": BCRL(decoder=decoder)} | task.suggested(settings.get("horizon")) | settings)
+
+
+def explore(
+    task: Task | None = None,
+    criee: CRIEE | None = None,
+    *,
+    seed: Seed = 0,
+    out: Out = None,
+    host: Host | None = None,
+    other_flags: dict[str, Any] | None = None,
+) -> list[Explored]:
+    """What `richcld explore` does, with one result for each seed. Without `out`, nothing is written."""
+    task, host = task or Task(), host or Host()
+    criee = criee or suggested_criee(task)
+    if host.devices != 1 or host.processes != 1:
+        raise InputError("explore runs on one device")
+    host.start()
+    world = task.world(criee.horizon, reward_free=criee.rewards == "none")
+    shapes = jax.eval_shape(criee.init, jax.random.key(0), world)
+
+    name = task.env if isinstance(task.env, str) else describe(task.env)
+    about_world = {
+        "env": name,
+        "env_params": tree_digest(world.params),
+        "observation": task.observation,
+        "action_points": task.action_points,
+    }
+    about_criee = describe_fields(criee.replace(pretrained=None)) | {"pretrained": tree_digest(criee.pretrained)}
+    settings = {"command": "explore", **about_world, **about_criee, "network": describe(criee.objective.decoder)}
+    flags = (
+        flags_of(task) | {"env": name, "layout": layout_flag(task.layout)} | flags_of(criee) | flags_of(criee.objective)
+    )
+    folders = plan_folders(out, seed, settings, ("episodes", settings.pop("episodes")), flags | (other_flags or {}))
+    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+    check_fits(f"{criee.episodes:,} episodes", COPIES_OF_STATE * size * len(folders), free_bytes())
+
+    jobs = [
+        Job(criee, task.world(criee.horizon, each) if task.env == "lock" else world, each, folder, product, grows=True)
+        for each, folder in folders.items()
+    ]
+    with claimed(folders):
+        run_jobs(jobs, criee.rounds, host)
+        return [conclude(job, criee) for job in jobs]
+
+
+def product(state: Exploration) -> dict[str, Any]:
+    """The first step's decoder, as `load_decoder` reads it, and the policies."""
+    decoder = {"params": trees.take(state.greedy.params, 0), "scaling": state.greedy.scaling}
+    return {**decoder, "greedy": state.greedy, "mixture": trees.take(state.mixture, slice(int(state.iteration)))}
+
+
+def conclude(job: Job, criee: CRIEE) -> Explored:
+    state, world, key = job.state, job.data, jax.random.fold_in(jax.random.key(np.uint32(job.seed)), 2**32 - 2)
+    metrics = {name: value for name, value in job.rows[-1].items() if name != "iteration"} | {"rounds": len(job.rows)}
+    mixture = Mixture(jax.device_put(product(state)["mixture"])) if criee.mixture else None
+    if mixture:
+        metrics |= {f"mixture_{name}": float(value) for name, value in test_mixture(criee, mixture, world, key).items()}
+    if metrics["coarsened"]:
+        log.info("The cover needed more than --capacity=%d balls, so they are larger than --eta.", criee.capacity)
+    replay = trees.take(state.replay, state.replay.played[:, 0])
+    if job.folder:
+        save_episodes(job.folder, replay, world)
+        draw(job.folder, job.rows, criee, state, replay, world, key)
+        job.folder.write_json("metrics.json", metrics)
+    return Explored(jax.device_put(state.greedy), mixture, replay, metrics, job.rows)
+
+
+@jax.jit
+def test_mixture(criee: CRIEE, mixture: Mixture, world: World, key: jax.Array) -> dict[str, jax.Array]:
+    def play(key: jax.Array) -> Any:
+        return rollout(world.env, world.params, mixture.draw(key), key, criee.horizon).replace(
+            observations=None, states=None
+        )
+
+    return outcomes(jax.lax.map(play, jax.random.split(key, criee.test_episodes)), world)
+
+
+def save_episodes(folder: RunFolder, replay: Replay, world: World) -> None:
+    frames = None if world.frames is None else np.asarray(world.frames)
+
+    def observations() -> Iterator[np.ndarray]:
+        return (episode if frames is None else frames[episode] for episode in replay.observations)
+
+    others = {
+        "actions": np.asarray(world.actions)[replay.actions],
+        "rewards": replay.rewards,
+        "terminals": replay.terminals,
+    }
+    with folder.create("episodes.npz") as file:
+        write_plain(
+            file, observations(), others | ({} if replay.positions is None else {"positions": replay.positions})
+        )
+
+
+def draw(
+    folder: RunFolder, rows: list[Row], criee: CRIEE, state: Exploration, replay: Replay, world: World, key: jax.Array
+) -> None:
+    figures = {"curves.png": curves_figure(rows)}
+    if isinstance(world.env, Maze):
+        paths = jax.jit(CRIEE.test)(criee.replace(test_episodes=DRAWN_PATHS), state.greedy, world, key).states.position
+        positions, frames = uniform_views(key, world.params.layout, world.env.camera, DRAWN_VALUES)
+        balls = jax.lax.map(lambda frame: state.greedy.ball(frame, 0), frames, batch_size=125)
+        figures["exploration.png"] = maze_figure(
+            world.params.layout, *jax.device_get((replay.positions, positions, state.values[balls], paths))
+        )
+    for name, figure in figures.items():
+        with folder.create(name) as file:
+            figure.savefig(file, dpi=110)
