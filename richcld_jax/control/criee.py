@@ -45,19 +45,25 @@ class CRIEE(Planning):
     objective: Objective = struct.field(default_factory=BCRL)
     pretrained: tuple[Params, Scaling] | None = None
     episodes: int = option(3000, "The budget: how many episodes are played for learning.", least=1)
-    round_episodes: int = option(100, "Episodes in a round.", least=1)
+    batch_episodes: int = option(10, "Episodes played at once, with one plan.", least=1)
+    round_batches: int = option(10, "Batches in a round, all with the same decoder and cover.", least=1)
     round_iterations: int = option(2, "Iterations of the objective in a round; 0 freezes the decoder.", least=0)
     bonus_scale: float = option(0.1, "The bonus's alpha.", least=0)
     bonus_regulariser: float = option(1.0, "The bonus's lambda.", least=0)
     capped: bool = option(False, "Plan by the paper's capped rule, in which an empty ball is not the best.")
     reuse_episodes: bool = option(True, "Learn from every step of an episode, not only the one after its roll-in.")
     balance: float = option(1.0, "The decoder samples a transition by its ball's count to minus this power.", least=0)
+    jitter: float = option(0.0, "Noise added to standardised vector observations in training.", least=0)
     per_step: bool = option(False, "Learn a decoder and a model for each step, as for dynamics that change.")
     ball_discriminators: bool = option(False, "Give BCRL.C the discriminator classes of Eq. 24.")
     rewards: str = option("learned", "Where planning gets rewards from.", choices=("learned", "known", "none"))
     mixture: bool = option(True, "Keep every round's policy, for the uniform mixture.")
     test_episodes: int = option(200, "Fresh episodes that measure the greedy policy each round.", least=1)
-    tail: int = option(0, "")
+    tail: float = option(0., "")
+
+    @property
+    def round_episodes(self) -> int:
+        return self.round_batches * self.batch_episodes
 
     @property
     def rounds(self) -> int:
@@ -81,7 +87,7 @@ class CRIEE(Planning):
             params=trees.zeros(blank.get("params", {}), self.layers),
             scaling=scaling,
             centres=jnp.zeros((self.layers, self.capacity, latent.shape[-1])),
-            best=best_actions(jnp.zeros((self.horizon, *rewards.shape[1:]))),  # all tie, so it plays uniformly
+            best=jnp.tile(best_actions(rewards[:1, :1]), (self.horizon, self.capacity, 1)),  # all tie, so it plays uniformly
             actions=world.actions,
             decoder=self.objective.decoder,
         )
@@ -100,11 +106,11 @@ class CRIEE(Planning):
 
     def step(self, state: Exploration, world: World, key: PRNGKeyArray) -> tuple[Exploration, Info]:
         play_key, draw_key, learn_key, test_key = jax.random.split(key, 4)
-        start = state.iteration * self.round_episodes
-        played = self.play(state.policy, world, play_key, start)
-        replay = state.replay.write(start, played)
+        replay = self.gather(state, world, play_key)
 
         data = replay.transitions(world, state.policy.scaling)
+        if data.frames.ndim == 2:
+            data = data.replace(jitter=self.jitter)
         if self.pretrained is None:
             data = data.replace(observation_scaling=self.scaling(state, data))
         stores = jax.vmap(lambda *each: redraw(data, *each).order)(
@@ -114,10 +120,7 @@ class CRIEE(Planning):
 
         covers, balls = self.discretise(learners.params, replay, data, stores, world)
         replay = replay.replace(balls=balls)
-        model = self.model(replay, replay.learned, world)
-        rewards = self.reward_table(model, replay, data, world)
-        bonuses = bonus(self.model(replay, replay.counted, world).counts(), self.bonus_scale, self.bonus_regulariser)
-        optimistic = optdp(model, rewards, bonuses, self.horizon, discount=self.discount, capped=self.capped)
+        model, rewards, optimistic = self.plan(replay, data.frames, world)
         cautious = cautious_dp(model, rewards, self.horizon, discount=self.discount, caution=self.caution)
 
         policy = state.policy.replace(
@@ -133,7 +136,6 @@ class CRIEE(Planning):
             "balls": covers.size.max(),
             "eta": covers.eta.mean(),
             "coarsened": covers.coarsened.sum(),
-            "exploring_return": played.rewards.sum(axis=1).mean(),
             **outcomes(self.test(greedy, world, test_key), world),
         }
         return Exploration(
@@ -147,6 +149,30 @@ class CRIEE(Planning):
             state.iteration + 1,
             state.converged,
         ), info
+
+    def gather(self, state: Exploration, world: World, key: PRNGKeyArray) -> Replay:
+        """Plays a round in batches, and between them plans again on the same balls.
+
+        One policy for a whole round would spend all of its episodes on the same few untried actions.
+        """
+
+        def play_batch(replay: Replay, inputs: tuple[Array, PRNGKeyArray]) -> tuple[Replay, None]:
+            number, key = inputs
+            policy, start = state.policy, (state.iteration * self.round_batches + number) * self.batch_episodes
+            if self.round_batches > 1:
+                frames = replay.transitions(world, policy.scaling).frames
+                policy = policy.replace(best=best_actions(self.plan(replay, frames, world)[2]))
+            return replay.write(start, self.play(policy, world, key, start)), None
+
+        batches = jnp.arange(self.round_batches), jax.random.split(key, self.round_batches)
+        return jax.lax.scan(play_batch, state.replay, batches)[0]
+
+    def plan(self, replay: Replay, frames: Array, world: World) -> tuple[BallTransitions, Table, Array]:
+        """Lines 7 and 8: the model, its rewards and the optimistic Q-values."""
+        model = self.model(replay, replay.learned, world)
+        rewards = self.reward_table(model, replay, frames, world)
+        bonuses = bonus(self.model(replay, replay.counted, world).counts(), self.bonus_scale, self.bonus_regulariser)
+        return model, rewards, optdp(model, rewards, bonuses, self.horizon, discount=self.discount, capped=self.capped)
 
     def play(self, policy: BallPolicy, world: World, key: PRNGKeyArray, start: Array | int) -> Replay:
         """Line 5. Episodes take turns at each step h and dataset: uniform at h alone (D_1), or at h - 1 too (D_2)."""
@@ -174,7 +200,7 @@ class CRIEE(Planning):
                 counted=learned & (self.reuse_episodes | (second == 0)),
             )
 
-        return jax.vmap(play_one)(jax.random.split(key, self.round_episodes), start + jnp.arange(self.round_episodes))
+        return jax.vmap(play_one)(jax.random.split(key, self.batch_episodes), start + jnp.arange(self.batch_episodes))
 
     def scaling(self, state: Exploration, data: Transitions) -> Scaling:
         """Fitted to the first round, and then kept so that the decoder's inputs do not drift."""
@@ -255,14 +281,14 @@ class CRIEE(Planning):
         columns = pairs, replay.balls[:, 1:], replay.rewards, replay.terminals, used
         return BallTransitions(*map(self.by_layer, columns), shape=(self.capacity, len(world.actions)))
 
-    def reward_table(self, model: BallTransitions, replay: Replay, data: Transitions, world: World) -> Table:
+    def reward_table(self, model: BallTransitions, replay: Replay, frames: Array, world: World) -> Table:
         """R of each ball, scaled so that the returns seen so far, and 0, span 1: the paper assumes returns in [0, 1]."""
         if self.rewards == "known":
             # R is Lipschitz, so one observation stands for its ball.
             def table(balls: Array, observations: Array, used: Array) -> Array:
                 members = jnp.zeros(self.capacity, int).at[balls].max(observations * used)
                 for_actions = jax.vmap(world.env.known_reward, (None, 0, None))
-                return jax.lax.map(lambda frame: for_actions(data.frames[frame], world.actions, world.params), members)
+                return jax.lax.map(lambda frame: for_actions(frames[frame], world.actions, world.params), members)
 
             rewards = jax.vmap(table)(
                 *map(self.by_layer, (replay.balls[:, :-1], replay.visited(world)[:, :-1], replay.played))

@@ -38,6 +38,7 @@ class Transitions(struct.PyTreeNode):
     count: Int[Array, ""]
     observation_scaling: Scaling
     action_scaling: Scaling
+    jitter: float | None = None  # deviation of the noise that training adds to scaled observations
     action_choices: int = struct.field(pytree_node=False, default=0)  # 0 for continuous actions
     shift: int = struct.field(pytree_node=False, default=0)
     batch_sharding: NamedSharding | None = struct.field(pytree_node=False, default=None)
@@ -107,7 +108,11 @@ class Transitions(struct.PyTreeNode):
         stacked = self.stored(observations)
         if self.shift and key is not None:
             stacked = random_shift(key, stacked, self.shift)
-        return self.observation_scaling(stacked)
+        scaled = self.observation_scaling(stacked)
+        if self.jitter is None or key is None:
+            return scaled
+        # Unlike the shift, the noise of x must say nothing about that of x'.
+        return scaled + self.jitter * jax.random.normal(jax.random.fold_in(key, observations[0]), scaled.shape)
 
     def action_features(self, transitions: Int[Array, "batch"]) -> Float[Array, "batch actions"]:
         """Actions as standardised vectors, one-hot if they are discrete."""

@@ -68,6 +68,8 @@ class BCRL(Objective):
     whitening: str = option("step", "What is standardised in a discriminator's outputs.", choices=WHITENINGS)
     amplitude: float = option(1.0, "Root mean square that whitening gives to that quantity.", least=0)
     latent_penalty: float = option(0.004, "Weight of the latent's squared norm in the loss.", least=0)
+    predict_rewards: bool = option(False, "Make the heads predict the reward too, so that it is Lipschitz in the latent.")
+    reward_weight: float = option(1.0, "Size of a typical reward among the targets.", least=0)
     threshold: float = option(1e-3, "Stop once the gap is surely below this (beta); 0 never stops.", least=0)
     patience: int = option(5, "Iterations in a row for which the gap must be below the threshold.", least=1)
     check_size: int = option(2048, "Transitions used to whiten a discriminator and to measure its gap.", least=2)
@@ -143,7 +145,7 @@ class BCRL(Objective):
             actions, latents = data.action_features(batch), decode(self.decoder, params, before)
 
             def forward(discriminator: Discriminator, debiaser: Params) -> tuple[Array, Array]:
-                return discriminator(after), jnp.stack([latents, decode(self.decoder, debiaser, before)])
+                return self.with_rewards(data, batch, discriminator(after)), jnp.stack([latents, decode(self.decoder, debiaser, before)])
 
             (targets, both), pull_back = jax.vjp(forward, adversary.discriminator.params, adversary.debiaser.params)
 
@@ -175,7 +177,7 @@ class BCRL(Objective):
         decoders = trees.stack([params, adversary.debiaser.params])
         both = data.sweep(partial(jax.vmap(decode, (None, 0, None), 1), self.decoder, decoders), data.before[batch])
         predictions = predict_each(adversary.heads.params, both.swapaxes(0, 1), data.action_features(batch))
-        targets = data.sweep(adversary.discriminator.params, data.after[batch])
+        targets = self.with_rewards(data, batch, data.sweep(adversary.discriminator.params, data.after[batch]))
         gaps = jax.vmap(losses.debiased_gap)(*predictions, targets)
         error = jax.vmap(losses.backup_loss)(predictions[0], targets).mean(where=present)
         constant_error = targets.var(axis=0, where=present[:, None]).sum()
@@ -192,6 +194,7 @@ class BCRL(Objective):
         """Eq. 11. The decoder runs once, and all `head_steps` steps reuse its latents."""
         latents, pull_back = jax.vjp(lambda params: self.encoder(params, data, key)(data.before[batch]), params)
         actions, targets = data.action_features(batch), own.discriminators.targets(data, data.after[batch], key)
+        targets = jax.vmap(partial(self.with_rewards, data, batch), 1, 1)(targets)
         present = jnp.arange(self.max_discriminators) < own.count
 
         def loss(heads: Head, latents: Array) -> Array:
@@ -212,11 +215,20 @@ class BCRL(Objective):
         heads = heads.descend(gradients, self.head_learning_rate)
         return heads.replace(params=jax.vmap(Head.project)(heads.params)) if self.lipschitz else heads
 
+    def with_rewards(self, data: Transitions, batch: Array, targets: Array) -> Float[Array, "batch outputs"]:
+        """The targets and, if it is predicted too, the reward in units of a typical one."""
+        if not self.predict_rewards:
+            return targets
+        sample = jnp.abs(data.rewards[data.order[: self.check_size]])
+        typical = sample.sum() / jnp.maximum(jnp.count_nonzero(sample), 1)
+        rewards = data.rewards[batch] / jnp.maximum(jnp.maximum(typical, jnp.abs(data.rewards[batch]) / 2), 1e-30)
+        return jnp.concatenate([targets, self.reward_weight * rewards[:, None]], axis=1)
+
     def size_penalty(self, latents: Float[Array, "batch latent"]) -> Float[Array, ""]:
         return self.latent_penalty * jnp.square(latents).sum(axis=1).mean()
 
     def random_heads(self, key: PRNGKeyArray, count: int, latent_size: int, data: Transitions) -> Head:
-        sizes = latent_size + data.action_size, self.head_width, self.outputs or latent_size
+        sizes = latent_size + data.action_size, self.head_width, (self.outputs or latent_size) + self.predict_rewards
         return jax.vmap(lambda key: Head.create(key, *sizes, self.head_kind))(jax.random.split(key, count))
 
     def random_discriminator(self, key: PRNGKeyArray, latent_size: int, data: Transitions) -> Discriminator:

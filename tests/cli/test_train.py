@@ -1,0 +1,79 @@
+import json
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from richcld_jax.runs.trained import load_decoder
+from tests.data import saving
+from tests.probes import TINY_FLAGS, drift
+
+EPISODES = saving.make(lengths=(9, 3, 12), shape=(16, 18, 3))
+
+
+def saved(name, writer, episodes):
+    Path(name).mkdir()
+    return f"--data={writer(Path(name), episodes)}"
+
+
+def test_train_then_encode_with_stacks_and_shifts(richcld, refusal):
+    data = saved("plain", saving.plain_folder, EPISODES)
+    train = "train", *TINY_FLAGS, "--decoder=conv", "--conv_channels=4", "--iterations=2", "--out=run"
+    status, output, errors = richcld(*train, data)
+    assert status == 0
+    assert "3 episodes and 24 transitions" in errors
+    assert "--stack=3 and --shift=4" in errors
+    assert json.loads(output).keys() >= {"backup_error", "constant_error", "gap", "effective_rank"}
+    assert Path("run/neighbours.png").exists()
+
+    shutil.move("run", "moved run")
+    assert richcld("encode", "--run=moved run", saved("shards", saving.vd4rl_84, EPISODES), "--out=out/z.npy")[0] == 0
+    latents, frames = np.load("out/z.npy"), EPISODES[1]["observations"]
+    assert latents.shape == (27, 4)
+    by_hand = np.stack([np.concatenate(frames[stack], axis=-1) for stack in ([0, 0, 0], [0, 0, 1], [0, 1, 2], [1, 2, 3])])
+    np.testing.assert_allclose(latents[10:14], jax.jit(load_decoder("moved run"))(by_hand), atol=1e-4)
+
+    shutil.move("moved run", "run")
+    assert "Resuming" in richcld(*train, "--data=shards")[2]
+    assert "data was 24 transitions" in refusal(*train, saved("fewer", saving.plain_folder, EPISODES[:2]))
+
+    encode = "encode", "--run=run", "--out=z.npy"
+    dim = [episode | {"observations": episode["observations"] / 255.3} for episode in EPISODES]
+    assert "--pixel_scale" in refusal(*encode, saved("dim", saving.plain_folder, dim))
+    assert richcld(*encode, "--data=dim", "--pixel_scale=255.3")[0] == 0
+    np.testing.assert_array_equal(np.load("z.npy"), latents)
+    assert "trained on observations of shape" in refusal(*encode, saved("other", saving.plain_folder, saving.make()))
+    assert ".npy" in refusal("encode", "--run=run", data, "--out=plain/episode_0.npz")
+    assert "not a run" in refusal("encode", "--run=plain", data, "--out=z.npy")
+
+    record = json.loads(Path("run/run.json").read_text())
+    Path("run/run.json").write_text(json.dumps(record | {"format": 99}))
+    assert "format 99" in refusal(*encode, data)
+    Path("run/run.json").write_text(json.dumps(record))
+    max(Path("run/checkpoint").rglob("d/*"), key=lambda path: path.stat().st_size).write_bytes(b"")
+    assert "damaged" in refusal(*encode, data)
+
+
+def test_a_users_own_decoder_trains_and_loads_by_import_path(richcld):
+    Path("my_networks.py").write_text(
+        "import flax.linen as nn\n"
+        "class Linear(nn.Module):\n"
+        "    size: int = 3\n"
+        "    @nn.compact\n"
+        "    def __call__(self, x):\n"
+        "        return nn.Dense(self.size)(x)\n"
+    )
+    observations, actions = drift()
+    np.savez("data.npz", observations=observations, actions=(actions[..., 0] > 0).astype(int))
+    flags = [flag for flag in TINY_FLAGS if "latent_size" not in flag]
+    assert richcld("train", "--data=data.npz", "--decoder=my_networks:Linear", *flags, "--iterations=1", "--out=run")[0] == 0
+    assert load_decoder("run")(observations).shape == (40, 26, 3)
+
+
+@pytest.mark.parametrize(("flag", "cause"), [("--decoder=conv", "images"), ("--decoder=small", "takes images"), ("--shift=2", "vectors")])
+def test_settings_that_do_not_suit_the_data_are_refused_before_anything_is_written(refusal, flag, cause):
+    np.savez("data.npz", **dict(zip(("observations", "actions"), drift(), strict=True)))
+    assert cause in refusal("train", "--data=data.npz", "--out=run", flag)
+    assert not Path("run").exists()

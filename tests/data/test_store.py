@@ -1,0 +1,41 @@
+import jax
+import numpy as np
+
+from richcld_jax.data.reading import episodes_from_arrays
+from tests.probes import drift_episodes
+
+KEY = jax.random.key(0)
+
+
+def test_transitions_line_up_within_episodes():
+    observations = [np.array([[0.0], [1], [2]]), np.array([[10.0], [11]])]
+    data = episodes_from_arrays(observations, [[0.5, 1.5], [10.5]], terminals=[[0, 0], [1]]).transitions(stack=2)
+    assert data.stored(data.before).tolist() == [[0, 0], [0, 1], [10, 10]]
+    assert data.stored(data.after).tolist() == [[0, 1], [1, 2], [10, 11]]
+    assert data.actions.ravel().tolist() == [0.5, 1.5, 10.5]
+    assert data.steps_left.tolist() == [2, 1, 1]
+    assert data.terminals.tolist() == [False, False, True]
+
+
+def test_training_draws_every_transition_but_the_held_out_ones():
+    data = drift_episodes(episodes=8, steps=25).transitions()
+    rows, present = data.held_out(64)
+    held_out, drawn = set(rows[present].tolist()), set(data.sample(KEY, (10_000,)).tolist())
+    assert len(held_out) == 10
+    assert drawn == set(range(200)) - held_out
+
+
+def test_inputs_are_standardised_and_a_constant_coordinate_is_harmless():
+    random = np.random.default_rng(0)
+    observations = random.normal(size=(1, 2001, 3)) * [1e-3, 50, 0] + [7, -1e4, 0.1]
+    data = episodes_from_arrays(observations, random.integers(0, 3, (1, 2000))).transitions()
+    np.testing.assert_allclose(data.observe(data.after).mean(axis=0), 0, atol=0.01)
+    np.testing.assert_allclose(data.observe(data.after).std(axis=0), [1, 1, 0], atol=0.01)
+    np.testing.assert_allclose(data.action_features(np.arange(2000)).std(axis=0), [1, 1, 1], atol=0.01)
+
+
+def test_one_key_shifts_both_ends_of_a_transition_alike():
+    frames = np.random.default_rng(0).integers(0, 256, (30, 1, 9, 9, 3), np.uint8).repeat(2, axis=1)
+    data = episodes_from_arrays(frames, np.ones((30, 1, 2))).transitions(shift=2)
+    np.testing.assert_array_equal(data.observe(data.before, KEY), data.observe(data.after, KEY))
+    assert (data.observe(data.before, KEY) != data.observe(data.before)).any()

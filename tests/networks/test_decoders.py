@@ -1,0 +1,60 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from richcld_jax.data.scaling import Scaling
+from richcld_jax.errors import InputError
+from richcld_jax.networks import MLP, Conv, Mixer, Small
+from richcld_jax.networks.augmentation import random_shift
+from richcld_jax.networks.conv import convolve_by_patches, convolve_natively
+from richcld_jax.networks.mixer import standardise
+from richcld_jax.runs.trained import TrainedDecoder
+
+KEY = jax.random.key(0)
+
+
+@pytest.mark.parametrize("cls", [MLP, Small, Mixer, Conv])
+@pytest.mark.parametrize("shape", [(17, 23, 3), (20, 15, 1)])
+def test_decoders_take_any_image_treat_rows_apart_and_export(cls, shape):
+    module, images = cls(latent_size=5), np.random.default_rng(0).integers(0, 3, (3, *shape), np.uint8)
+    decoder = TrainedDecoder(module, jax.jit(module.init)(KEY, 1.0 * images)["params"], Scaling.identity(shape))
+    latents = jax.jit(decoder)(images)
+    assert latents.shape == (3, 5)
+    exported = jax.export.deserialize(decoder.export().serialize())
+    np.testing.assert_allclose(exported.call(images[1:]), latents[1:], atol=1e-4)
+
+
+@pytest.mark.parametrize("cls", [Small, Mixer, Conv])
+def test_image_decoders_refuse_vectors(cls):
+    with pytest.raises(InputError, match="takes images"):
+        cls().init(KEY, jnp.zeros((1, 7)))
+
+
+@pytest.mark.parametrize("cls", [Small, Mixer])
+def test_an_untrained_decoder_is_smooth_in_position(cls):
+    def spots(columns):
+        return 100 * jax.nn.one_hot(100 * np.arange(100) + columns, 10_000).reshape(-1, 100, 100, 1)
+
+    params = jax.jit(cls().init)(KEY, spots(0))
+    here, near, far = (jax.jit(cls().apply)(params, spots(column)) for column in (23, 24, 73))
+    assert np.linalg.norm(here - near) < 0.3 * np.linalg.norm(here - far)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_convolution_by_patches_is_convolution(stride):
+    images, kernel = jax.random.normal(KEY, (2, 9, 10, 3)), jax.random.normal(KEY, (3, 3, 3, 4))
+    np.testing.assert_allclose(convolve_by_patches(images, kernel, stride), convolve_natively(images, kernel, stride), atol=1e-4)
+
+
+def test_the_written_out_gradient_of_layer_norm_is_the_automatic_one():
+    columns, weights = jax.random.normal(KEY, (2, 6, 7))
+    ours = jax.grad(lambda columns: (weights * standardise(columns)).sum())(columns)
+    theirs = jax.grad(lambda columns: (weights * jax.nn.standardize(columns, 0, epsilon=1e-6)).sum())(columns)
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_shifts_reach_every_offset_and_no_further():
+    images = jnp.zeros((400, 9, 9, 1), jnp.uint8).at[:, 4, 4].set(1)
+    _, rows, columns, _ = np.nonzero(random_shift(KEY, images, 2))
+    assert set(zip(rows, columns, strict=True)) == {(y, x) for y in range(2, 7) for x in range(2, 7)}
