@@ -1,13 +1,24 @@
 """Small problems whose right answer is known."""
 
+import flax.linen as nn
 import numpy as np
 
 from richcld_jax.data.reading import episodes_from_arrays
 from richcld_jax.networks import MLP
 from richcld_jax.objectives import BCRL
 
-TINY_FLAGS = ("--decoder_steps=5", "--discriminator_steps=2", "--batch_size=16", "--check_size=64", "--head_width=8", "--latent_size=4", "--noprogress")
-TINY = BCRL(decoder=MLP(latent_size=4), decoder_steps=5, discriminator_steps=2, batch_size=16, check_size=64, head_width=8)
+TINY_FLAGS = (
+    "--decoder_steps=5",
+    "--discriminator_steps=2",
+    "--batch_size=16",
+    "--check_size=64",
+    "--head_width=8",
+    "--latent_size=4",
+    "--noprogress",
+)
+TINY = BCRL(
+    decoder=MLP(latent_size=4), decoder_steps=5, discriminator_steps=2, batch_size=16, check_size=64, head_width=8
+)
 
 
 def drift(episodes=40, steps=25, noise=0.3, seed=0):
@@ -30,3 +41,8 @@ def explained(latents, targets):
     inputs = np.column_stack([latents, np.ones(len(latents))])
     residuals = targets - inputs @ np.linalg.lstsq(inputs, targets)[0]
     return 1 - residuals.var(axis=0) / targets.var(axis=0)
+
+
+class Identity(nn.Module):
+    def __call__(self, observations):
+        return observations

@@ -8,6 +8,7 @@ from scipy import sparse, spatial, stats
 from scipy.sparse import csgraph
 from sklearn.cluster import KMeans
 
+SCORES = ("wall_leak", "cohesion", "geodesic_rho", "neighbours")
 CLUSTER_COUNTS = (16, 12, 22)  # the paper's 16 can fit a layout by luck, as a plain 4 x 4 grid
 SOURCES = 500
 STRIDE = 0.035  # the longest link of the graph on which walking distances are measured
@@ -32,7 +33,7 @@ class MazeScores:
 
     @property
     def figures(self) -> dict[str, float]:
-        return {name: value for name, value in vars(self).items() if name != "clusters"}
+        return {name: getattr(self, name) for name in SCORES}
 
 
 def score_embedding(
@@ -45,7 +46,7 @@ def score_embedding(
     links = open_links(positions, np.asarray(walls, float))
     on_foot = csgraph.dijkstra(links, directed=False, indices=np.arange(SOURCES))
     by_air, by_latent = (spatial.distance.cdist(points[:SOURCES], points) for points in (positions, latents))
-    clusterings = np.array([KMeans(count, n_init=1, random_state=0).fit(latents).labels_ for count in CLUSTER_COUNTS])
+    clusterings = np.array([cluster(latents, count) for count in CLUSTER_COUNTS])
 
     def shared_cluster_rate(pairs: np.ndarray) -> np.ndarray:
         first, second = np.nonzero(pairs & (by_air < 0.1))
@@ -62,6 +63,10 @@ def score_embedding(
         neighbours=float(np.take_along_axis(walkable, nearby, axis=1).mean()),
         clusters=clusterings[0],
     )
+
+
+def cluster(latents: Float[np.ndarray, "points latent"], count: int = CLUSTER_COUNTS[0]) -> Int[np.ndarray, "points"]:
+    return KMeans(count, n_init=1, random_state=0).fit_predict(latents)
 
 
 def open_links(positions: np.ndarray, walls: np.ndarray) -> sparse.coo_array:

@@ -6,8 +6,8 @@ from richcld_jax.cli import training
 from richcld_jax.cli.flags import Flags
 from richcld_jax.control.criee import CRIEE
 from richcld_jax.errors import InputError
-from richcld_jax.runs.explore import explore, suggested_criee
 from richcld_jax.runs.catalogue import name_of
+from richcld_jax.runs.explore import explore
 from richcld_jax.runs.trained import load_decoder
 from richcld_jax.runs.worlds import Task
 
@@ -18,9 +18,10 @@ def main(flags: Flags) -> None:
     training.add_run_flags(flags, "runs/explore-ENV-seedN")
     flags.add_options(CRIEE, "CRIEE")
     task = Task(env=flags.peek("env"))
-    suggested = suggested_criee(task, **({"horizon": flags["horizon"]} if flags.given("horizon") else {}))
+    suggested = task.suggested(**({"horizon": flags["horizon"]} if flags.given("horizon") else {}))
     flags.set_defaults(suggested)
     training.add_objective_flags(flags, name_of(type(suggested.objective.decoder)))
+    flags.set_defaults(suggested.objective)
     flags.parse()
 
     task, objective, pretrained, other_flags = flags.build(Task), training.build_objective(flags), None, {}

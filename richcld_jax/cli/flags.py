@@ -38,7 +38,8 @@ class Flags:
 
     def set_defaults(self, config: Any) -> None:
         for field in options_of(config):
-            self.values.set_default(field.name, getattr(config, field.name))
+            if field.name in self.values:
+                self.values.set_default(field.name, getattr(config, field.name))
 
     def peek(self, name: str) -> Any:
         """The value of a flag, before all flags are defined."""

@@ -10,9 +10,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from richcld_jax import trees
 from richcld_jax.control.ball_discriminators import MEMBERS, BallBCRL, NextStep
-from richcld_jax.control.optdp import BallTransitions, Table, cautious_dp, optdp
+from richcld_jax.control.optdp import BallTransitions, QValues, Table, cautious_dp, optdp
 from richcld_jax.control.policy import BallPolicy, best_actions
-from richcld_jax.control.replay import Replay, redraw
+from richcld_jax.control.replay import Replay, draw_order
 from richcld_jax.control.settings import Planning
 from richcld_jax.control.world import World
 from richcld_jax.cover import Cover, ball_counts, bonus, data_cover, nearest, pair_balls, step_length
@@ -26,6 +26,15 @@ from richcld_jax.objectives import BCRL, Objective, State
 from richcld_jax.objectives.base import Info
 from richcld_jax.options import option
 
+STEP_SAMPLES = 1024
+UNTRIED = float(jnp.finfo(jnp.float32).min)
+
+
+class Greedy(struct.PyTreeNode):
+    policy: BallPolicy
+    values: Float[Array, "states"]  # at the first step
+    trial_return: Float[Array, ""]
+
 
 class Exploration(struct.PyTreeNode):
     """CRIEE's state. What belongs to a decoder has a first axis of layers: one for each step, or one for all."""
@@ -34,8 +43,7 @@ class Exploration(struct.PyTreeNode):
     learners: State
     rewards: Table
     policy: BallPolicy  # optimistic, for the next round
-    greedy: BallPolicy
-    values: Float[Array, "states"]  # of the greedy policy at the first step
+    greedy: Greedy
     mixture: BallPolicy | None  # every round's optimistic policy, stacked
     iteration: Int[Array, ""]
     converged: Bool[Array, ""]
@@ -47,19 +55,31 @@ class CRIEE(Planning):
     episodes: int = option(3000, "The budget: how many episodes are played for learning.", least=1)
     batch_episodes: int = option(10, "Episodes played at once, with one plan.", least=1)
     round_batches: int = option(10, "Batches in a round, all with the same decoder and cover.", least=1)
+    greedy_batches: int = option(5, "Of those, how many play greedily once returns differ.", least=0)
+    trial_batches: int = option(2, "Of those, how many try one greedy plan; the best on trial is kept.", least=0)
     round_iterations: int = option(2, "Iterations of the objective in a round; 0 freezes the decoder.", least=0)
-    bonus_scale: float = option(0.1, "The bonus's alpha.", least=0)
+    bonus_scale: float = option(0.03, "The bonus's alpha.", least=0)
+    state_bonus_scale: float = option(
+        0.1, "The alpha of a second bonus, on the mean count of a state's actions.", least=0
+    )
     bonus_regulariser: float = option(1.0, "The bonus's lambda.", least=0)
     capped: bool = option(False, "Plan by the paper's capped rule, in which an empty ball is not the best.")
+    roll_in: bool = option(False, "Take uniform actions at one or two steps of each episode, as the paper does.")
     reuse_episodes: bool = option(True, "Learn from every step of an episode, not only the one after its roll-in.")
-    balance: float = option(1.0, "The decoder samples a transition by its ball's count to minus this power.", least=0)
+    balance: float = option(
+        1.0, "The decoder samples a transition by the count of its move to minus this power.", least=0
+    )
     jitter: float = option(0.0, "Noise added to standardised vector observations in training.", least=0)
     per_step: bool = option(False, "Learn a decoder and a model for each step, as for dynamics that change.")
     ball_discriminators: bool = option(False, "Give BCRL.C the discriminator classes of Eq. 24.")
     rewards: str = option("learned", "Where planning gets rewards from.", choices=("learned", "known", "none"))
     mixture: bool = option(True, "Keep every round's policy, for the uniform mixture.")
     test_episodes: int = option(200, "Fresh episodes that measure the greedy policy each round.", least=1)
-    tail: float = option(0., "")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.trial_batches <= self.greedy_batches < self.round_batches:
+            raise InputError("trial_batches must be at most greedy_batches, which must be below round_batches")
 
     @property
     def round_episodes(self) -> int:
@@ -87,7 +107,9 @@ class CRIEE(Planning):
             params=trees.zeros(blank.get("params", {}), self.layers),
             scaling=scaling,
             centres=jnp.zeros((self.layers, self.capacity, latent.shape[-1])),
-            best=jnp.tile(best_actions(rewards[:1, :1]), (self.horizon, self.capacity, 1)),  # all tie, so it plays uniformly
+            best=jnp.tile(
+                best_actions(rewards[:1, :1]), (self.horizon, self.capacity, 1)
+            ),  # all tie, so it plays uniformly
             actions=world.actions,
             decoder=self.objective.decoder,
         )
@@ -99,80 +121,92 @@ class CRIEE(Planning):
 
         learners = jax.vmap(init_layer)(jax.random.split(key, self.layers), jnp.arange(self.layers))
         policy = policy.replace(params=learners.params)
+        greedy = Greedy(policy, jnp.zeros(self.capacity), jnp.float32(UNTRIED))
         mixture = trees.zeros(policy, self.rounds) if self.mixture else None
-        return Exploration(
-            replay, learners, rewards, policy, policy, rewards[0, :, 0], mixture, jnp.array(0), jnp.array(False)
-        )
+        return Exploration(replay, learners, rewards, policy, greedy, mixture, jnp.array(0), jnp.array(False))
 
     def step(self, state: Exploration, world: World, key: PRNGKeyArray) -> tuple[Exploration, Info]:
         play_key, draw_key, learn_key, test_key = jax.random.split(key, 4)
-        replay = self.gather(state, world, play_key)
+        replay, greedy = self.gather(state, world, play_key)
+        greedy = trees.select(greedy.trial_return >= state.greedy.trial_return, greedy, state.greedy)
 
         data = replay.transitions(world, state.policy.scaling)
         if data.frames.ndim == 2:
             data = data.replace(jitter=self.jitter)
         if self.pretrained is None:
             data = data.replace(observation_scaling=self.scaling(state, data))
-        stores = jax.vmap(lambda *each: redraw(data, *each).order)(
-            self.weights(replay), jax.random.split(draw_key, self.layers)
-        )
-        learners, info = self.learn(state, data, stores, world, learn_key)
+        orders = jax.vmap(draw_order)(self.weights(replay), jax.random.split(draw_key, self.layers))
+        learners, info = self.learn(state, data, orders, world, learn_key)
 
-        covers, balls = self.discretise(learners.params, replay, data, stores, world)
+        covers, balls = self.discretise(learners.params, replay, data, orders, world)
         replay = replay.replace(balls=balls)
-        model, rewards, optimistic = self.plan(replay, data.frames, world)
-        cautious = cautious_dp(model, rewards, self.horizon, discount=self.discount, caution=self.caution)
-
+        best = best_actions(self.optimistic_values(replay, world))
         policy = state.policy.replace(
-            params=learners.params,
-            scaling=data.observation_scaling,
-            centres=covers.centres,
-            best=best_actions(optimistic),
+            params=learners.params, scaling=data.observation_scaling, centres=covers.centres, best=best
         )
-        greedy = policy.replace(best=best_actions(cautious))
-        mixture = trees.put(state.mixture, state.iteration, policy) if self.mixture else None
         info |= {
             "episodes": replay.played[:, 0].sum(),
             "balls": covers.size.max(),
             "eta": covers.eta.mean(),
             "coarsened": covers.coarsened.sum(),
-            **outcomes(self.test(greedy, world, test_key), world),
+            **outcomes(self.test(greedy.policy, world, test_key), world),
         }
-        return Exploration(
-            replay,
-            learners,
-            rewards,
-            policy,
-            greedy,
-            cautious[0].max(axis=1),
-            mixture,
-            state.iteration + 1,
-            state.converged,
+        return state.replace(
+            replay=replay,
+            learners=learners,
+            rewards=self.reward_table(self.model(replay, replay.learned, world), replay, world),
+            policy=policy,
+            greedy=greedy,
+            mixture=trees.put(state.mixture, state.iteration, policy) if self.mixture else None,
+            iteration=state.iteration + 1,
         ), info
 
-    def gather(self, state: Exploration, world: World, key: PRNGKeyArray) -> Replay:
-        """Plays a round in batches, and between them plans again on the same balls.
+    def gather(self, state: Exploration, world: World, key: PRNGKeyArray) -> tuple[Replay, Greedy]:
+        """Plays a round in batches, planning again on the same balls between them, and gives its greedy policy.
 
-        One policy for a whole round would spend all of its episodes on the same few untried actions.
+        One plan for a whole round would spend every episode on the same few untried actions. Once returns differ, the
+        later batches play greedily, which exposes the faults of the balls, and the last ones put one plan on trial.
         """
+        returns = state.replay.rewards.sum(axis=1)
+        may_exploit = jnp.any(state.replay.played[:, 0] & (returns != returns[0])) & (self.rewards != "none")
+        first_greedy, first_trial = self.round_batches - self.greedy_batches, self.round_batches - self.trial_batches
 
-        def play_batch(replay: Replay, inputs: tuple[Array, PRNGKeyArray]) -> tuple[Replay, None]:
-            number, key = inputs
+        def play_batch(carry: tuple[Replay, QValues], inputs: tuple[Array, PRNGKeyArray]) -> tuple[tuple, Array]:
+            (replay, q_values), (number, key) = carry, inputs
             policy, start = state.policy, (state.iteration * self.round_batches + number) * self.batch_episodes
             if self.round_batches > 1:
-                frames = replay.transitions(world, policy.scaling).frames
-                policy = policy.replace(best=best_actions(self.plan(replay, frames, world)[2]))
-            return replay.write(start, self.play(policy, world, key, start)), None
+                stage = may_exploit * ((number >= first_greedy).astype(int) + (number > first_trial))
+                plans = self.optimistic_values, self.cautious_values, lambda *_: q_values
+                q_values = jax.lax.switch(stage, [partial(plan, replay, world) for plan in plans])
+                policy = policy.replace(best=best_actions(q_values))
+            played = self.play(policy, world, key, start)
+            return (replay.write(start, played), q_values), played.rewards.sum(axis=1).mean()
 
         batches = jnp.arange(self.round_batches), jax.random.split(key, self.round_batches)
-        return jax.lax.scan(play_batch, state.replay, batches)[0]
+        no_plan = jnp.zeros((self.horizon, *state.rewards.shape[1:]))
+        (replay, q_values), mean_returns = jax.lax.scan(play_batch, (state.replay, no_plan), batches)
 
-    def plan(self, replay: Replay, frames: Array, world: World) -> tuple[BallTransitions, Table, Array]:
-        """Lines 7 and 8: the model, its rewards and the optimistic Q-values."""
+        # A round that the budget cuts short holds no trial: episodes past the budget must decide nothing.
+        on_trial = (
+            may_exploit & (self.trial_batches > 0) & ((state.iteration + 1) * self.round_episodes <= self.episodes)
+        )
+        q_values = jax.lax.cond(on_trial, lambda: q_values, lambda: self.cautious_values(replay, world))
+        score = jnp.where(on_trial, mean_returns[first_trial:].sum() / max(self.trial_batches, 1), UNTRIED)
+        return replay, Greedy(state.policy.replace(best=best_actions(q_values)), q_values[0].max(axis=1), score)
+
+    def optimistic_values(self, replay: Replay, world: World) -> QValues:
+        """Lines 7 and 8."""
+        model, counts = self.model(replay, replay.learned, world), self.model(replay, replay.counted, world).counts()
+        # Some action is untried almost everywhere, so only the count of the state leads out to the frontier.
+        bonuses = bonus(counts.mean(axis=2, keepdims=True), self.state_bonus_scale, self.bonus_regulariser)
+        bonuses += bonus(counts, self.bonus_scale, self.bonus_regulariser)
+        rewards = self.reward_table(model, replay, world)
+        return optdp(model, rewards, bonuses, self.horizon, discount=self.discount, capped=self.capped)
+
+    def cautious_values(self, replay: Replay, world: World) -> QValues:
         model = self.model(replay, replay.learned, world)
-        rewards = self.reward_table(model, replay, frames, world)
-        bonuses = bonus(self.model(replay, replay.counted, world).counts(), self.bonus_scale, self.bonus_regulariser)
-        return model, rewards, optdp(model, rewards, bonuses, self.horizon, discount=self.discount, capped=self.capped)
+        rewards = self.reward_table(model, replay, world)
+        return cautious_dp(model, rewards, self.horizon, discount=self.discount, caution=self.caution)
 
     def play(self, policy: BallPolicy, world: World, key: PRNGKeyArray, start: Array | int) -> Replay:
         """Line 5. Episodes take turns at each step h and dataset: uniform at h alone (D_1), or at h - 1 too (D_2)."""
@@ -182,7 +216,7 @@ class CRIEE(Planning):
             switch, second = (number // 2 % self.horizon) * 7919 % self.horizon, number % 2
 
             def act(key: PRNGKeyArray, observation: Array, step: Array) -> Array:
-                uniform = (step >= switch - second) & (step <= switch + self.tail)
+                uniform = self.roll_in & (step >= switch - second) & (step <= switch)
                 chosen = policy.choose(key, policy.ball(observation, step), step)
                 return jnp.where(uniform, jax.random.randint(key, (), 0, len(world.actions)), chosen)
 
@@ -209,13 +243,16 @@ class CRIEE(Planning):
         return jax.lax.cond(state.iteration == 0, fit, lambda: state.policy.scaling)
 
     def weights(self, replay: Replay) -> Float[Array, "layers transitions"]:
-        """How often each decoder samples each transition. Rare balls count for more, since the frontier is rare."""
-        balls, learned = replay.balls[:, :-1].ravel(), replay.learned.ravel()
+        """How often each decoder samples each transition. Rare moves between balls count for more.
+
+        They are the frontier, and the places where one ball holds states that do not belong together.
+        """
+        moves, learned = (replay.balls[:, :-1] * self.capacity + replay.balls[:, 1:]).ravel(), replay.learned.ravel()
         steps = jnp.tile(jnp.arange(self.horizon), self.episodes)
 
         def of_layer(layer: Array) -> Array:
             used = learned & (steps == layer) if self.per_step else learned
-            return jnp.where(used, jnp.power(ball_counts(balls, self.capacity, used)[balls], -self.balance), 0)
+            return jnp.where(used, jnp.power(ball_counts(moves, self.capacity**2, used)[moves], -self.balance), 0)
 
         return jax.vmap(of_layer)(jnp.arange(self.layers))
 
@@ -281,14 +318,16 @@ class CRIEE(Planning):
         columns = pairs, replay.balls[:, 1:], replay.rewards, replay.terminals, used
         return BallTransitions(*map(self.by_layer, columns), shape=(self.capacity, len(world.actions)))
 
-    def reward_table(self, model: BallTransitions, replay: Replay, frames: Array, world: World) -> Table:
+    def reward_table(self, model: BallTransitions, replay: Replay, world: World) -> Table:
         """R of each ball, scaled so that the returns seen so far, and 0, span 1: the paper assumes returns in [0, 1]."""
         if self.rewards == "known":
             # R is Lipschitz, so one observation stands for its ball.
             def table(balls: Array, observations: Array, used: Array) -> Array:
                 members = jnp.zeros(self.capacity, int).at[balls].max(observations * used)
                 for_actions = jax.vmap(world.env.known_reward, (None, 0, None))
-                return jax.lax.map(lambda frame: for_actions(frames[frame], world.actions, world.params), members)
+                return jax.lax.map(
+                    lambda frame: for_actions(replay.frames(world)[frame], world.actions, world.params), members
+                )
 
             rewards = jax.vmap(table)(
                 *map(self.by_layer, (replay.balls[:, :-1], replay.visited(world)[:, :-1], replay.played))
@@ -300,9 +339,6 @@ class CRIEE(Planning):
 
     def test(self, policy: BallPolicy, world: World, key: PRNGKeyArray) -> Episode:
         return rollouts(world.env, world.params, policy, key, self.test_episodes, self.horizon)
-
-
-STEP_SAMPLES = 1024
 
 
 def outcomes(episodes: Episode, world: World) -> Info:

@@ -42,7 +42,9 @@ class BallTransitions(struct.PyTreeNode):
 def optdp(
     data: BallTransitions, rewards: Table, bonuses: Table, horizon: int, *, discount: float = 1.0, capped: bool = False
 ) -> QValues:
-    """Q = R + b + P[V], with an empty ball as good as anything can be, given that returns are at most 1.
+    """Q = R + b + P[V], where an empty ball takes the largest value among its state's actions, before its own bonus.
+
+    An untried action thus always comes first. A state with no data at all takes the largest value of any.
 
     With `capped` it is the paper's rule: backups are clipped to 2 and an empty ball's is 0. That can prefer a tried
     action to an untried one.
@@ -51,9 +53,13 @@ def optdp(
     def action_values(layer: Array, counts: Array, backup: Array, next_values: Array) -> Array:
         if capped:
             return rewards[layer] + bonuses[layer] + discount * jnp.clip(backup, -LARGEST_BONUS, LARGEST_BONUS)
-        tried = rewards[layer] + bonuses[layer] + discount * backup
-        largest = jnp.maximum(tried.max(), bonuses[layer].max() + jnp.maximum(1, discount * next_values.max()))
-        return jnp.where(counts > 0, tried, largest)
+        values = rewards[layer] + discount * backup
+        largest = jnp.max(values, axis=1, keepdims=True, where=counts > 0, initial=-jnp.inf)
+        largest = jnp.where(jnp.isfinite(largest), largest, jnp.maximum(1, discount * next_values.max()))
+        return (
+            jnp.where(counts > 0, values, jnp.maximum(largest, rewards[layer] + jnp.minimum(largest, 0)))
+            + bonuses[layer]
+        )
 
     return backward_induction(data, horizon, action_values)
 

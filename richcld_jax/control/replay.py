@@ -35,9 +35,12 @@ class Replay(struct.PyTreeNode):
         """The number of each observation in the store that `transitions` gives."""
         return jnp.arange(self.balls.size).reshape(self.balls.shape) if world.frames is None else self.observations
 
+    def frames(self, world: World) -> Shaped[Array, "frames ..."]:
+        return self.observations.reshape(-1, *self.observations.shape[2:]) if world.frames is None else world.frames
+
     def transitions(self, world: World, scaling: Scaling) -> Transitions:
-        """A store with nothing to sample yet: see `redraw`."""
-        frames = self.observations.reshape(-1, *self.observations.shape[2:]) if world.frames is None else world.frames
+        """A store with nothing to sample yet: give it an `order` from `draw_order`."""
+        frames = self.frames(world)
         visited, choices = self.visited(world), len(world.actions) * world.discrete
         return Transitions(
             frames=frames,
@@ -57,8 +60,8 @@ class Replay(struct.PyTreeNode):
         )
 
 
-def redraw(data: Transitions, weights: Float[Array, "transitions"], key: PRNGKeyArray) -> Transitions:
-    """The store, sampling transitions in proportion to `weights`. The same rows are held out in every round."""
+def draw_order(weights: Float[Array, "transitions"], key: PRNGKeyArray) -> Int[Array, "draws"]:
+    """Transitions drawn in proportion to `weights`. The same rows are held out in every round."""
     is_held_out = jax.random.bernoulli(jax.random.key(0), HELD_OUT_SHARE, weights.shape)
 
     def draw(key: PRNGKeyArray, among: Array, count: int) -> Array:
@@ -68,4 +71,4 @@ def redraw(data: Transitions, weights: Float[Array, "transitions"], key: PRNGKey
 
     held_out_key, training_key = jax.random.split(key)
     parts = draw(held_out_key, is_held_out, HELD_OUT_DRAWS), draw(training_key, ~is_held_out, DRAWS - HELD_OUT_DRAWS)
-    return data.replace(order=jnp.concatenate(parts))
+    return jnp.concatenate(parts)

@@ -45,7 +45,9 @@ class MLP(Decoder):
     @nn.compact
     def __call__(self, observations: Float[Array, "batch ..."]) -> Float[Array, "batch latent"]:
         hidden = self.features(observations).reshape(observations.shape[0], -1)
-        hidden = nn.relu(nn.LayerNorm()(nn.Dense(self.decoder_width)(hidden)))
+        hidden = nn.Dense(self.decoder_width)(hidden)
+        # Normalising steadies a layer with many inputs, but would leave little of a short vector except its direction.
+        hidden = nn.relu(nn.LayerNorm()(hidden) if observations.ndim > 2 else hidden)
         hidden = nn.relu(nn.Dense(self.decoder_width)(hidden))
         return nn.Dense(self.latent_size)(hidden)
 
@@ -60,11 +62,13 @@ class Small(MLP):
     frequencies: int = option(16, "Cosines kept along each side of the image.", least=1)
 
     def features(self, observations: Float[Array, "batch height width channels"]) -> Float[Array, "batch ..."]:
-        _, height, width, _ = self.image_shape(observations)
+        batch, height, width, channels = self.image_shape(observations)
         down, across = cosines(height, self.frequencies), cosines(width, self.frequencies)
         weights = frequency_weights(len(down), len(across))
-        rows = jnp.einsum("bhwc,vw->bchv", observations, across)
-        return jnp.einsum("bchv,uh->bcvu", rows, down) * (weights / np.sqrt(np.mean(weights**2))).T
+        # Multiplying the channels by an identity costs far less than moving them out of the way.
+        rows = observations.reshape(-1, width * channels) @ np.kron(across.T, np.eye(channels))
+        waves = jnp.broadcast_to(down, (batch, *down.shape)) @ rows.reshape(batch, height, -1)
+        return waves * np.repeat(weights / np.sqrt(np.mean(weights**2)), channels, axis=1)
 
 
 def cosines(pixels: int, count: int) -> Float[np.ndarray, "count pixels"]:

@@ -84,7 +84,7 @@ class Objective(struct.PyTreeNode):
         return shape[1]
 
     def random_params(self, key: PRNGKeyArray, data: Transitions) -> Params:
-        return self.decoder.init(key, data.observe(data.before[:1]))["params"]
+        return self.decoder.init(key, data.observe(data.before[:1])).get("params", {})
 
     def encoder(self, params: Params, data: Transitions, key: PRNGKeyArray | None = None) -> Encode:
         """A function from observation indices to latents. With a key, its calls share their random shifts."""

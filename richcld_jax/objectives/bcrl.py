@@ -68,7 +68,9 @@ class BCRL(Objective):
     whitening: str = option("step", "What is standardised in a discriminator's outputs.", choices=WHITENINGS)
     amplitude: float = option(1.0, "Root mean square that whitening gives to that quantity.", least=0)
     latent_penalty: float = option(0.004, "Weight of the latent's squared norm in the loss.", least=0)
-    predict_rewards: bool = option(False, "Make the heads predict the reward too, so that it is Lipschitz in the latent.")
+    predict_rewards: bool = option(
+        False, "Make the heads predict the reward too, so that it is Lipschitz in the latent."
+    )
     reward_weight: float = option(1.0, "Size of a typical reward among the targets.", least=0)
     threshold: float = option(1e-3, "Stop once the gap is surely below this (beta); 0 never stops.", least=0)
     patience: int = option(5, "Iterations in a row for which the gap must be below the threshold.", least=1)
@@ -145,7 +147,9 @@ class BCRL(Objective):
             actions, latents = data.action_features(batch), decode(self.decoder, params, before)
 
             def forward(discriminator: Discriminator, debiaser: Params) -> tuple[Array, Array]:
-                return self.with_rewards(data, batch, discriminator(after)), jnp.stack([latents, decode(self.decoder, debiaser, before)])
+                return self.with_rewards(data, batch, discriminator(after)), jnp.stack(
+                    [latents, decode(self.decoder, debiaser, before)]
+                )
 
             (targets, both), pull_back = jax.vjp(forward, adversary.discriminator.params, adversary.debiaser.params)
 

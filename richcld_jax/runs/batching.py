@@ -30,26 +30,18 @@ class Batch:
         if len(set(structures)) > 1:
             raise InputError("runs batch together only if they differ in nothing but seeds, data and float settings")
         columns = list(zip(*leaves, strict=True))
-        axes = [None if all(leaf is column[0] for leaf in column) else 0 for column in columns]
-        stacked = [
-            column[0] if axis is None else trees.stack(column) for column, axis in zip(columns, axes, strict=True)
-        ]
-        self.inputs = structures[0].unflatten(
-            leaf if isinstance(leaf, jax.Array) else jnp.asarray(leaf) for leaf in stacked
+        axes = tuple(None if all(leaf is column[0] for leaf in column) else 0 for column in columns)
+        self.leaves = tuple(
+            jnp.asarray(column[0]) if axis is None else trees.stack(column)
+            for column, axis in zip(columns, axes, strict=True)
         )
-        self.size, self.host = len(runs), host
+        self.size, self.host, self.layout = len(runs), host, (structures[0], axes, len(runs), host.replicated)
 
-        def compile_for_all(function: Callable, in_axes: tuple) -> Callable:
-            def for_all(inputs: Any, *rest: Any) -> Any:
-                if self.size == 1:
-                    return function(inputs, *rest)
-                flat = jax.vmap(lambda flat, *rest: function(structures[0].unflatten(flat), *rest), (axes, *in_axes))
-                return flat(jax.tree.leaves(inputs), *rest)
+    def init(self) -> Any:
+        return _for_all(_init, *self.layout, self.leaves, None, None)
 
-            return partial(jax.jit(for_all, out_shardings=host.replicated), self.inputs)
-
-        self.init = compile_for_all(_init, ())
-        self.advance = compile_for_all(_advance, (0, None))
+    def advance(self, states: Any, iterations: int) -> Any:
+        return _for_all(_advance, *self.layout, self.leaves, states, iterations)
 
     def template(self) -> Any:
         """The shapes of one run's state."""
@@ -67,17 +59,34 @@ class Batch:
         )
 
 
-def _init(inputs: tuple[Algorithm, Any, Array]) -> Any:
-    algorithm, data, seed = inputs
-    return algorithm.init(jax.random.fold_in(jax.random.key(seed), 0), data)
+@partial(jax.jit, static_argnums=range(5))
+def _for_all(
+    function: Callable,
+    structure: Any,
+    axes: tuple,
+    size: int,
+    sharding: Any,
+    leaves: tuple,
+    states: Any,
+    iterations: Any,
+) -> Any:
+    def for_one(leaves: tuple, state: Any) -> Any:
+        algorithm, data, seed = structure.unflatten(leaves)
+        return function(algorithm, data, jax.random.key(seed), state, iterations)
+
+    results = (for_one if size == 1 else jax.vmap(for_one, (axes, 0), axis_size=size))(leaves, states)
+    return jax.lax.with_sharding_constraint(results, sharding)
+
+
+def _init(algorithm: Algorithm, data: Any, key: PRNGKeyArray, *_: None) -> Any:
+    return algorithm.init(jax.random.fold_in(key, 0), data)
 
 
 def _advance(
-    inputs: tuple[Algorithm, Any, Array], state: Any, iterations: Array
-) -> tuple[Any, dict[str, Array], Array]:
+    algorithm: Algorithm, data: Any, key: PRNGKeyArray, state: Any, iterations: Array
+) -> tuple[Any, Any, Array]:
     """One iteration, unless the run has ended, and whether all is finite. Its key depends on the iteration alone."""
-    algorithm, data, seed = inputs
-    stepped, info = algorithm.step(state, data, jax.random.fold_in(jax.random.key(seed), state.iteration + 1))
+    stepped, info = algorithm.step(state, data, jax.random.fold_in(key, state.iteration + 1))
     ended = state.converged | (state.iteration >= iterations)
     finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((stepped, info))]).all()
     return trees.select(ended, state, stepped), info, finite | ended

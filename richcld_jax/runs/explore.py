@@ -20,8 +20,6 @@ from richcld_jax.envs import Maze
 from richcld_jax.envs.maze_data import uniform_views
 from richcld_jax.envs.rollouts import rollout
 from richcld_jax.errors import InputError
-from richcld_jax.networks import MLP, Small
-from richcld_jax.objectives import BCRL
 from richcld_jax.runs.catalogue import describe, describe_fields, flags_of, tree_digest
 from richcld_jax.runs.folder import RunFolder
 from richcld_jax.runs.history import Row
@@ -47,12 +45,6 @@ class Explored:
     history: list[Row]
 
 
-def suggested_criee(task: Task, **settings: Any) -> CRIEE:
-    """CRIEE as `richcld explore` sets it for a task, except for `settings`."""
-    decoder = Small() if task.env == "maze" or isinstance(task.env, Maze) else MLP()
-    return CRIEE(**{"objective": BCRL(decoder=decoder)} | task.suggested(settings.get("horizon")) | settings)
-
-
 def explore(
     task: Task | None = None,
     criee: CRIEE | None = None,
@@ -64,7 +56,7 @@ def explore(
 ) -> list[Explored]:
     """What `richcld explore` does, with one result for each seed. Without `out`, nothing is written."""
     task, host = task or Task(), host or Host()
-    criee = criee or suggested_criee(task)
+    criee = criee or task.suggested()
     if host.devices != 1 or host.processes != 1:
         raise InputError("explore runs on one device")
     host.start()
@@ -98,8 +90,8 @@ def explore(
 
 def product(state: Exploration) -> dict[str, Any]:
     """The first step's decoder, as `load_decoder` reads it, and the policies."""
-    decoder = {"params": trees.take(state.greedy.params, 0), "scaling": state.greedy.scaling}
-    return {**decoder, "greedy": state.greedy, "mixture": trees.take(state.mixture, slice(int(state.iteration)))}
+    decoder = {"params": trees.take(state.policy.params, 0), "scaling": state.policy.scaling}
+    return {**decoder, "greedy": state.greedy.policy, "mixture": trees.take(state.mixture, slice(int(state.iteration)))}
 
 
 def conclude(job: Job, criee: CRIEE) -> Explored:
@@ -115,7 +107,7 @@ def conclude(job: Job, criee: CRIEE) -> Explored:
         save_episodes(job.folder, replay, world)
         draw(job.folder, job.rows, criee, state, replay, world, key)
         job.folder.write_json("metrics.json", metrics)
-    return Explored(jax.device_put(state.greedy), mixture, replay, metrics, job.rows)
+    return Explored(jax.device_put(state.greedy.policy), mixture, replay, metrics, job.rows)
 
 
 @jax.jit
@@ -150,11 +142,14 @@ def draw(
 ) -> None:
     figures = {"curves.png": curves_figure(rows)}
     if isinstance(world.env, Maze):
-        paths = jax.jit(CRIEE.test)(criee.replace(test_episodes=DRAWN_PATHS), state.greedy, world, key).states.position
+        paths = jax.jit(CRIEE.test)(
+            criee.replace(test_episodes=DRAWN_PATHS), state.greedy.policy, world, key
+        ).states.position
         positions, frames = uniform_views(key, world.params.layout, world.env.camera, DRAWN_VALUES)
-        balls = jax.lax.map(lambda frame: state.greedy.ball(frame, 0), frames, batch_size=125)
+        balls = jax.lax.map(lambda frame: state.greedy.policy.ball(frame, 0), frames, batch_size=125)
         figures["exploration.png"] = maze_figure(
-            world.params.layout, *jax.device_get((replay.positions, positions, state.values[balls], paths))
+            world.params.layout,
+            *jax.device_get((replay.positions, positions, jax.numpy.asarray(state.greedy.values)[balls], paths)),
         )
     for name, figure in figures.items():
         with folder.create(name) as file:

@@ -9,12 +9,20 @@ import jax
 import numpy as np
 from gymnax.environments.environment import Environment
 
+from richcld_jax.control.criee import CRIEE
 from richcld_jax.control.world import World
 from richcld_jax.envs import LAYOUTS, Lock, Maze, MazeParams, load_layout
 from richcld_jax.envs.cameras import CAMERAS
 from richcld_jax.errors import InputError
+from richcld_jax.networks import MLP
+from richcld_jax.objectives import BCRL
 from richcld_jax.options import check_options, option
 from richcld_jax.runs.catalogue import import_path
+
+# The lock's states are few and its observations noisy: coarse balls, a decoder kept from memorising the noise, and
+# bonuses that outweigh the small reward for going wrong, which is also what tells a live state from a dead one.
+LOCK = {"eta": 0.5, "jitter": 0.5, "balance": 0.25, "bonus_scale": 1.0, "state_bonus_scale": 1.0, "greedy_batches": 2}
+LOCK_BCRL: dict[str, Any] = {"predict_rewards": True, "weight_decay": 0.5}
 
 
 @dataclass(frozen=True)
@@ -43,15 +51,18 @@ class Task:
             env = make_environment(env)
         return World.create(env, params, self.action_points)
 
-    def suggested(self, horizon: int | None = None) -> dict[str, Any]:
-        """CRIEE's settings where the environment calls for others than the defaults, which are the maze's."""
-        if self.env == "maze" or isinstance(self.env, Maze):
-            return {}
+    def suggested(self, **settings: Any) -> CRIEE:
+        """CRIEE as `richcld explore` sets it for this task, except for `settings`. Its own defaults are the maze's."""
+        suited: dict[str, Any] = {}
         if self.env == "lock" or isinstance(self.env, Lock):
-            horizon = horizon or getattr(self.env, "horizon", Lock.horizon)
-            return {"horizon": horizon, "round_episodes": 8 * horizon, "episodes": 8 * horizon * (4 * horizon + 1)}
-        env = make_environment(self.env) if isinstance(self.env, str) else self.env
-        return {"horizon": int((self.params or env.default_params).max_steps_in_episode)}
+            horizon = settings.get("horizon", getattr(self.env, "horizon", Lock.horizon))
+            sizes = {"batch_episodes": horizon, "episodes": 20 * horizon * (horizon + 4), "capacity": 8 * horizon}
+            suited = {"objective": BCRL(decoder=MLP(), **LOCK_BCRL), "horizon": horizon, **sizes, **LOCK}
+        elif self.env != "maze" and not isinstance(self.env, Maze):
+            env = make_environment(self.env) if isinstance(self.env, str) else self.env
+            horizon = int((self.params or env.default_params).max_steps_in_episode)
+            suited = {"objective": BCRL(decoder=MLP()), "horizon": horizon}
+        return CRIEE(**suited | settings)
 
 
 def make_environment(name: str) -> Environment:

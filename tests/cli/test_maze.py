@@ -102,7 +102,12 @@ def test_a_folder_with_somebody_elses_results_is_left_alone(refusal):
 def test_flag_files_nest_and_keep_their_order(tmp_path):
     (tmp_path / "inner").write_text("# why\n\n  --b=two words \n")
     (tmp_path / "outer").write_text(f"--a=1\n--flagfile={tmp_path / 'inner'}\n--c=3")
-    assert expand_flagfiles(["--flagfile", str(tmp_path / "outer"), "--d"]) == ["--a=1", "--b=two words", "--c=3", "--d"]
+    assert expand_flagfiles(["--flagfile", str(tmp_path / "outer"), "--d"]) == [
+        "--a=1",
+        "--b=two words",
+        "--c=3",
+        "--d",
+    ]
 
 
 def test_help_lists_the_flags_of_the_chosen_decoder(richcld, capsys):

@@ -32,7 +32,9 @@ def test_train_then_encode_with_stacks_and_shifts(richcld, refusal):
     assert richcld("encode", "--run=moved run", saved("shards", saving.vd4rl_84, EPISODES), "--out=out/z.npy")[0] == 0
     latents, frames = np.load("out/z.npy"), EPISODES[1]["observations"]
     assert latents.shape == (27, 4)
-    by_hand = np.stack([np.concatenate(frames[stack], axis=-1) for stack in ([0, 0, 0], [0, 0, 1], [0, 1, 2], [1, 2, 3])])
+    by_hand = np.stack(
+        [np.concatenate(frames[stack], axis=-1) for stack in ([0, 0, 0], [0, 0, 1], [0, 1, 2], [1, 2, 3])]
+    )
     np.testing.assert_allclose(latents[10:14], jax.jit(load_decoder("moved run"))(by_hand), atol=1e-4)
 
     shutil.move("moved run", "run")
@@ -68,11 +70,16 @@ def test_a_users_own_decoder_trains_and_loads_by_import_path(richcld):
     observations, actions = drift()
     np.savez("data.npz", observations=observations, actions=(actions[..., 0] > 0).astype(int))
     flags = [flag for flag in TINY_FLAGS if "latent_size" not in flag]
-    assert richcld("train", "--data=data.npz", "--decoder=my_networks:Linear", *flags, "--iterations=1", "--out=run")[0] == 0
+    assert (
+        richcld("train", "--data=data.npz", "--decoder=my_networks:Linear", *flags, "--iterations=1", "--out=run")[0]
+        == 0
+    )
     assert load_decoder("run")(observations).shape == (40, 26, 3)
 
 
-@pytest.mark.parametrize(("flag", "cause"), [("--decoder=conv", "images"), ("--decoder=small", "takes images"), ("--shift=2", "vectors")])
+@pytest.mark.parametrize(
+    ("flag", "cause"), [("--decoder=conv", "images"), ("--decoder=small", "takes images"), ("--shift=2", "vectors")]
+)
 def test_settings_that_do_not_suit_the_data_are_refused_before_anything_is_written(refusal, flag, cause):
     np.savez("data.npz", **dict(zip(("observations", "actions"), drift(), strict=True)))
     assert cause in refusal("train", "--data=data.npz", "--out=run", flag)

@@ -50,8 +50,14 @@ def vd4rl_64(folder, episodes, with_flags=True):
     for number, episode in enumerate(episodes):
         rows, terminal = np.arange(len(episode["observations"])), arriving(episode, "terminals")
         flags = {"is_first": rows == 0, "is_last": rows == rows[-1], "is_terminal": terminal} if with_flags else {}
-        columns = {"action": arriving(episode, "actions"), "reward": arriving(episode, "rewards"), "discount": 1.0 - terminal}
-        np.savez_compressed(folder / f"20220101T00000{number}-abc-{len(rows)}.npz", image=episode["observations"], **columns, **flags)
+        columns = {
+            "action": arriving(episode, "actions"),
+            "reward": arriving(episode, "rewards"),
+            "discount": 1.0 - terminal,
+        }
+        np.savez_compressed(
+            folder / f"20220101T00000{number}-abc-{len(rows)}.npz", image=episode["observations"], **columns, **flags
+        )
     return folder
 
 

@@ -83,7 +83,9 @@ def test_discrete_actions_however_they_are_saved(dtype, shape):
 def test_images_that_are_not_whole_grey_levels_stay_floats():
     frames = np.zeros((3, 2, 8, 8, 1), np.float32)
     frames[2, 1, 0, 0] = 0.1234
-    np.testing.assert_array_equal(episodes_from_arrays(list(frames), np.zeros((3, 1, 2))).frames, frames.reshape(6, 8, 8, 1), strict=True)
+    np.testing.assert_array_equal(
+        episodes_from_arrays(list(frames), np.zeros((3, 1, 2))).frames, frames.reshape(6, 8, 8, 1), strict=True
+    )
 
 
 def test_steps_after_a_true_ending_are_padding(tmp_path):
@@ -107,13 +109,20 @@ def test_unpadded_numbers_stray_files_and_relative_paths_with_spaces(tmp_path, r
     assert_holds(read_episodes("my [robot] data"), episodes)
     summary = json.loads(richcld("inspect", "--data", "my [robot] data")[1])
     assert summary["mean_return"] == pytest.approx(sum(episode["rewards"].sum() for episode in episodes) / 12)
-    assert [summary[key] for key in ("episodes", "transitions", "observation_shape", "action_shape")] == [12, 78, [6, 7, 3], [2]]
+    assert [summary[key] for key in ("episodes", "transitions", "observation_shape", "action_shape")] == [
+        12,
+        78,
+        [6, 7, 3],
+        [2],
+    ]
 
 
 def test_minari_frames_are_decoded_from_jpeg(tmp_path):
     flat = changed(saving.make(shape=(32, 32, 3)), observations=lambda frames: frames[:, :1, :1] + 0 * frames)
     read = read_episodes(saving.minari(tmp_path, flat, jpeg=True))
-    np.testing.assert_allclose(read.frames, np.concatenate([episode["observations"] for episode in flat]).astype(int), atol=3)
+    np.testing.assert_allclose(
+        read.frames, np.concatenate([episode["observations"] for episode in flat]).astype(int), atol=3
+    )
 
 
 def test_an_ambiguous_shape_names_the_flag_that_settles_it(tmp_path):
@@ -221,7 +230,9 @@ def test_frames_are_held_once_from_file_to_store(tmp_path):
 
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=4), st.integers(1, 4))
 def test_no_stack_spans_two_episodes(lengths, stack):
-    episodes = episodes_from_arrays([np.zeros((steps + 1, 1)) for steps in lengths], [np.ones((steps, 2)) for steps in lengths])
+    episodes = episodes_from_arrays(
+        [np.zeros((steps + 1, 1)) for steps in lengths], [np.ones((steps, 2)) for steps in lengths]
+    )
     names = [(episode, step) for episode, steps in enumerate(lengths) for step in range(steps + 1)]
     for (episode, step), frames in zip(names, episodes.stacks(stack), strict=True):
         assert [names[frame] for frame in frames] == [(episode, max(step - back, 0)) for back in reversed(range(stack))]

@@ -13,7 +13,12 @@ from richcld_jax.envs.rollouts import rollout
 from richcld_jax.errors import InputError
 
 KEY = jax.random.key(0)
-WALL = Layout(walls=jnp.array([[0.5, 0.0, 0.5, 0.6]]), half_thickness=0.01, start=jnp.array([0.1, 0.1]), goal=jnp.array([0.1, 0.5]))
+WALL = Layout(
+    walls=jnp.array([[0.5, 0.0, 0.5, 0.6]]),
+    half_thickness=0.01,
+    start=jnp.array([0.1, 0.1]),
+    goal=jnp.array([0.1, 0.5]),
+)
 
 
 @jax.jit
@@ -31,7 +36,10 @@ def crossings(positions, walls):
         return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
 
     with np.errstate(all="ignore"):
-        along_step, along_wall = cross(offsets, spans) / cross(steps, spans), cross(offsets, steps) / cross(steps, spans)
+        along_step, along_wall = (
+            cross(offsets, spans) / cross(steps, spans),
+            cross(offsets, steps) / cross(steps, spans),
+        )
     return ((along_step >= 0) & (along_step <= 1) & (along_wall >= 0) & (along_wall <= 1)).sum()
 
 
@@ -103,7 +111,9 @@ def test_blob_frames_differ_by_their_noise_and_show_the_agent():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_layout_saved_on_windows_is_the_same(tmp_path, encoding):
     path = tmp_path / "my maze.json"
-    path.write_text(json.dumps({"name": "Ünë", "walls": [[0.5, 0, 0.5, 1]]}, indent=1, ensure_ascii=False), encoding, newline="\r\n")
+    path.write_text(
+        json.dumps({"name": "Ünë", "walls": [[0.5, 0, 0.5, 1]]}, indent=1, ensure_ascii=False), encoding, newline="\r\n"
+    )
     assert load_layout(path).walls.tolist() == [[0.5, 0, 0.5, 1]]
 
 

@@ -44,7 +44,9 @@ def test_an_untrained_decoder_is_smooth_in_position(cls):
 @pytest.mark.parametrize("stride", [1, 2])
 def test_convolution_by_patches_is_convolution(stride):
     images, kernel = jax.random.normal(KEY, (2, 9, 10, 3)), jax.random.normal(KEY, (3, 3, 3, 4))
-    np.testing.assert_allclose(convolve_by_patches(images, kernel, stride), convolve_natively(images, kernel, stride), atol=1e-4)
+    np.testing.assert_allclose(
+        convolve_by_patches(images, kernel, stride), convolve_natively(images, kernel, stride), atol=1e-4
+    )
 
 
 def test_the_written_out_gradient_of_layer_norm_is_the_automatic_one():

@@ -13,7 +13,12 @@ def picked(frames):
 
 @pytest.mark.parametrize(
     "camera",
-    [PixelCamera(), BlobCamera(), BlobCamera(size=84, radius=0.06, colour=(20, 200, 90)), BlobCamera(size=32, noise=30.0)],
+    [
+        PixelCamera(),
+        BlobCamera(),
+        BlobCamera(size=84, radius=0.06, colour=(20, 200, 90)),
+        BlobCamera(size=32, noise=30.0),
+    ],
 )
 def test_one_object_on_a_still_background_gets_the_small_decoder(camera):
     assert picked(uniform_views(jax.random.key(0), load_layout("rooms"), camera, 256)[1]) == "small"

@@ -27,9 +27,19 @@ def start(tmp_path_factory):
     started = []
 
     def start(out, *flags, iterations=ITERATIONS, devices=1):
-        command = [sys.executable, "-m", "richcld_jax", "train", f"--data={data}", f"--out={out}", f"--iterations={iterations}"]
+        command = [
+            sys.executable,
+            "-m",
+            "richcld_jax",
+            "train",
+            f"--data={data}",
+            f"--out={out}",
+            f"--iterations={iterations}",
+        ]
         environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
-        started.append(subprocess.Popen([*command, *TINY_FLAGS, *flags], env=environment, stderr=subprocess.PIPE, text=True))
+        started.append(
+            subprocess.Popen([*command, *TINY_FLAGS, *flags], env=environment, stderr=subprocess.PIPE, text=True)
+        )
         return started[-1]
 
     yield start
@@ -90,6 +100,8 @@ def test_four_devices_and_two_processes_match_one_device(start, tmp_path):
     finish(start(tmp_path / "two", iterations=4))  # the checkpoint of two processes opens in one
 
     for other in ("four", "two"):
-        chex.assert_trees_all_close(load_decoder(tmp_path / other).params, load_decoder(tmp_path / "one").params, atol=1e-4)
+        chex.assert_trees_all_close(
+            load_decoder(tmp_path / other).params, load_decoder(tmp_path / "one").params, atol=1e-4
+        )
         for ours, theirs in zip(rows(tmp_path / other), rows(tmp_path / "one"), strict=True):
             assert json.loads(ours) == pytest.approx(json.loads(theirs), abs=1e-4)

@@ -79,7 +79,9 @@ def test_a_larger_budget_continues_as_if_it_had_been_set_from_the_start(tmp_path
 def test_a_loss_that_stops_being_finite_ends_the_run_and_keeps_the_last_good_state(tmp_path):
     class Exploding(BCRL):
         def step(self, state, data, key):
-            return BCRL.step(self.replace(learning_rate=jax.lax.select(state.iteration < 2, 1e-3, 1e30)), state, data, key)
+            return BCRL.step(
+                self.replace(learning_rate=jax.lax.select(state.iteration < 2, 1e-3, 1e30)), state, data, key
+            )
 
     with pytest.raises(DivergedError, match=r"finite in iteration 3.*Iteration 2 is kept"):
         train(EPISODES, TrainRun(iterations=5), Exploding(**vars(TINY)), out=tmp_path, host=QUIET)

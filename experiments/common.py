@@ -1,0 +1,45 @@
+"""What the experiments share: running the command over seeds, and summing up."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from absl import flags
+
+from richcld_jax.cli.main import main as richcld
+from richcld_jax.envs import LAYOUTS
+
+OUT = flags.DEFINE_string("out", None, "Folder for the runs and the results. The same command resumes.", required=True)
+SEEDS = flags.DEFINE_list("seeds", "0,1,2,3,4", "Seeds of each run.")
+LAYOUT_NAMES = flags.DEFINE_list("layouts", ",".join(LAYOUTS), "Layouts to run.")
+TOGETHER = flags.DEFINE_boolean("vmap", False, "Run the seeds at once, which is much faster on an accelerator.")
+
+
+def sweep(folder: str, *arguments: str) -> list[Path]:
+    """Runs `richcld` for each seed, and returns every seed's folder."""
+    out = Path(OUT.value, folder)
+    for seeds in [",".join(SEEDS.value)] if TOGETHER.value else SEEDS.value:
+        with contextlib.redirect_stdout(sys.stderr):
+            if status := richcld([*arguments, f"--seeds={seeds}", f"--out={out}"]):
+                raise SystemExit(status)
+    return [out / f"seed_{seed}" for seed in SEEDS.value]
+
+
+def metrics(run: Path) -> dict[str, Any]:
+    return json.loads((run / "metrics.json").read_text())
+
+
+def spread(values: Iterable[float]) -> str:
+    """The mean, with the least and the greatest."""
+    array = np.array(list(values), float)
+    return f"{array.mean():.3f}" + (f" ({array.min():.3f} to {array.max():.3f})" if len(array) > 1 else "")
+
+
+def write_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, ["---"] * len(header), *rows))
+    Path(OUT.value, "table.md").write_text(table)
+    print(table)

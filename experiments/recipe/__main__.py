@@ -1,0 +1,44 @@
+"""The default maze run, and the same with one departure from the paper undone at a time.
+
+python -m experiments.recipe --out=DIR [--variants=defaults,nolipschitz] [-- MORE_FLAGS_FOR_RICHCLD]
+"""
+
+from pathlib import Path
+
+from absl import app, flags
+
+from experiments import common
+from richcld_jax.analysis.maze_scores import SCORES
+
+VARIANTS = {
+    "defaults": [],
+    "nolipschitz": ["--nolipschitz"],
+    "cold_start": ["--nowarm_start"],
+    "no_novelty": ["--novelty=0"],
+    "scalar_discriminators": ["--outputs=1"],
+    "spread_whitening": ["--whitening=spread"],
+    "no_whitening": ["--whitening=none"],
+    "spectral_heads": ["--head_kind=spectral"],
+    "no_latent_penalty": ["--latent_penalty=0"],
+    "no_weight_decay": ["--weight_decay=0"],
+    "no_averaging": ["--averaging=0"],
+    "no_ascent": ["--discriminator_steps=0", "--threshold=0"],
+    "larger_set": ["--max_discriminators=8"],
+    "four_times_longer": ["--iterations=160", "--threshold=0"],
+    "mixer": ["--decoder=mixer"],
+}
+CHOSEN = flags.DEFINE_list("variants", ",".join(VARIANTS), "Variants to run.")
+
+
+def main(argv: list[str]) -> None:
+    table = []
+    for variant in CHOSEN.value:
+        for layout in common.LAYOUT_NAMES.value:
+            arguments = "maze", f"--layout={layout}", *VARIANTS[variant], *argv[1:]
+            results = list(map(common.metrics, common.sweep(f"{variant}/{Path(layout).stem}", *arguments)))
+            table.append([variant, layout, *(common.spread(result[name] for result in results) for name in SCORES)])
+    common.write_table(["Variant", "Layout", *SCORES], table)
+
+
+if __name__ == "__main__":
+    app.run(main)
