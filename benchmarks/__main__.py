@@ -6,10 +6,11 @@ from pathlib import Path
 
 from absl import app, flags
 
+from benchmarks.counting import counts_and_pseudobackup
 from benchmarks.training import training_iteration
 from richcld_jax.runs.host import describe_devices
 
-BENCHMARKS = {"training_iteration": training_iteration}
+BENCHMARKS = {"training_iteration": training_iteration, "counts_and_pseudobackup": counts_and_pseudobackup}
 
 OUT = flags.DEFINE_string("out", None, "JSON file for the rows.")
 ONLY = flags.DEFINE_multi_string("only", [], f"Run the benchmarks whose names start so: {', '.join(BENCHMARKS)}.")
@@ -18,7 +19,12 @@ ONLY = flags.DEFINE_multi_string("only", [], f"Run the benchmarks whose names st
 def main(_: list[str]) -> None:
     # The peers need their share of a GPU's memory.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    chosen = [run for name, run in BENCHMARKS.items() if name.startswith(tuple(ONLY.value) or "")]
+    prefixes = ONLY.value or [""]
+    chosen = [
+        run
+        for name, run in BENCHMARKS.items()
+        if any(name.startswith(only) or only.startswith(name) for only in prefixes)
+    ]
     if not chosen:
         raise app.UsageError(f"--only must start one of {', '.join(BENCHMARKS)}")
     rows = []

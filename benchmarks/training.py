@@ -31,7 +31,7 @@ def training_iteration() -> Iterator[Row]:
     data = maze_transitions(jax.random.key(0), load_layout("spiral"))
     state, peers = full_state(TABLE_1, data), {}
     if importlib.util.find_spec("torch"):
-        from benchmarks.peers.bcrl import PlainBCRL, TunedBCRL
+        from benchmarks.peers.torch_bcrl import PlainBCRL, TunedBCRL
 
         peers = {"plain": PlainBCRL(TABLE_1, state, data).iteration, "tuned": TunedBCRL(TABLE_1, state, data).iteration}
     yield measure("training_iteration", BCRL.step, (TABLE_1, state, data, jax.random.key(2)), peers)

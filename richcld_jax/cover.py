@@ -87,7 +87,7 @@ def data_cover(
         cover, left = extend(cover, blocks[done])
         # `left` helps only where growing by a factor would take too long, as from an eta of 0.
         coarser = empty.replace(eta=jnp.maximum(COARSENING * cover.eta, left / 2), coarsened=jnp.array(True))
-        return trees.select(left > cover.eta, (coarser, 0), (cover, done + 1))
+        return trees.select(left > cover.eta, (coarser, jnp.array(0)), (cover, done + 1))
 
     empty = Cover(jnp.tile(first, (capacity, 1)), jnp.array(1), jnp.asarray(eta, points.dtype), jnp.array(False))
     return jax.lax.while_loop(lambda carry: carry[1] < len(blocks), advance, (empty, jnp.array(0)))[0]

@@ -4,7 +4,7 @@ from typing import Any
 
 import optax
 from flax import struct
-from jax.typing import ArrayLike
+from jaxtyping import Array
 
 
 class Learner(struct.PyTreeNode):
@@ -17,7 +17,7 @@ class Learner(struct.PyTreeNode):
     def create(cls, params: Any) -> "Learner":
         return cls(params, optax.scale_by_adam().init(params))
 
-    def descend(self, gradients: Any, learning_rate: ArrayLike, weight_decay: ArrayLike | None = None) -> "Learner":
+    def descend(self, gradients: Any, learning_rate: float | Array, weight_decay: float | None = None) -> "Learner":
         directions, moments = optax.scale_by_adam().update(gradients, self.moments)
         if weight_decay is not None:
             directions = optax.tree.add_scale(directions, weight_decay, self.params)

@@ -20,7 +20,7 @@ def zeros(like: Tree, count: int) -> Tree:
     return jax.tree.map(lambda leaf: jnp.zeros((count, *leaf.shape), leaf.dtype), like)
 
 
-def take(tree: Tree, index: ArrayLike) -> Tree:
+def take(tree: Tree, index: ArrayLike | slice) -> Tree:
     """Every leaf at `index` of its first axis."""
     return jax.tree.map(lambda leaf: leaf[index], tree)
 

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import richcld_jax
 
-LAYERS = "errors options trees optimiser losses networks cover pseudobackup data envs objectives control analysis runs cli __main__"
+LAYERS = (
+    "errors options trees optimiser losses networks cover pseudobackup data envs objectives "
+    "control analysis runs cli __main__"
+)
 
 
 def test_imports_go_one_way():

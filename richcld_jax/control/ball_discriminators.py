@@ -9,8 +9,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from richcld_jax.cover import nearest
 from richcld_jax.data.store import Transitions
+from richcld_jax.errors import InputError
 from richcld_jax.networks.decoders import Params, decode
 from richcld_jax.networks.heads import Head
+from richcld_jax.objectives import Objective
 from richcld_jax.objectives.bcrl import BCRL, predict
 from richcld_jax.objectives.discriminators import Discriminator
 
@@ -32,7 +34,7 @@ class NextStep(struct.PyTreeNode):
 class BallDiscriminator(Discriminator):
     """Members of both classes of Eq. 24 as the outputs of one function, whose ball weights the adversary trains.
 
-    The inherited decoder and head are the phi~ and g of the first class.
+    The inherited decoder and head are the phi~ and g of the first class. Both decoders and the cover stay frozen.
     """
 
     weights: Float[Array, "3 states actions members"]
@@ -40,11 +42,8 @@ class BallDiscriminator(Discriminator):
 
     def features(self, observations: Float[Array, "batch ..."]) -> Float[Array, "batch outputs"]:
         assert self.head is not None
-        frozen, head, latents = (
-            jax.lax.stop_gradient(self.frozen),
-            self.head,
-            decode(self.decoder, self.params, observations),
-        )
+        head, (frozen, params) = self.head, jax.lax.stop_gradient((self.frozen, self.params))
+        latents = decode(self.decoder, params, observations)
         balls = nearest(frozen.centres, decode(self.decoder, frozen.params, observations))
         linear, bonus, backup = self.weights[:, balls]
         heads = jax.vmap(lambda action: predict(head, latents, jnp.tile(action, (len(latents), 1))), out_axes=1)
@@ -63,6 +62,12 @@ class BallBCRL(BCRL):
     """BCRL.C whose adversary searches Eq. 24's classes, half of its `outputs` in each."""
 
     next_step: NextStep | None = None
+
+    @classmethod
+    def like(cls, objective: Objective, next_step: NextStep) -> Self:
+        if type(objective) is not BCRL:
+            raise InputError("ball_discriminators needs the objective bcrl")
+        return cls(**vars(objective.replace(outputs=2 * (objective.outputs or MEMBERS))), next_step=next_step)
 
     def random_discriminator(self, key: PRNGKeyArray, latent_size: int, data: Transitions) -> BallDiscriminator:
         assert self.next_step is not None

@@ -95,7 +95,10 @@ def ball_concentrability_bound(
         return (counts + deviations**2 / 2 + side * margin) / (episodes + deviations**2)
 
     offline = mass(rollouts(world, None, behaviour, offline_key, episodes, horizon), +1)
-    largest_ratio = lambda played: (mass(played, -1) / offline).max()
+
+    def largest_ratio(played: Episode) -> Array:
+        return (mass(played, -1) / offline).max()
+
     return _under_each_greedy_policy(largest_ratio, greedy_key, world, q_functions, horizon, episodes).max()
 
 

@@ -11,10 +11,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
 from richcld_jax import trees
-from richcld_jax.control.optdp import BallTransitions, cautious_dp
-from richcld_jax.control.policy import BallPolicy, best_actions
-from richcld_jax.control.settings import Planning
-from richcld_jax.cover import data_cover, nearest, pair_balls, step_length
+from richcld_jax.control.optdp import BallTransitions
+from richcld_jax.control.planning import Planning
+from richcld_jax.control.policy import BallPolicy, best_actions, latent_of
+from richcld_jax.cover import nearest, pair_balls
 from richcld_jax.data.scaling import Scaling
 from richcld_jax.data.store import Transitions, vectors
 from richcld_jax.networks.decoders import Params, decode
@@ -22,7 +22,7 @@ from richcld_jax.networks.heads import Head
 from richcld_jax.options import option
 from richcld_jax.pseudobackup import continuous_pseudobackup
 
-BATCH, WIDTH, STEP_SAMPLES = 128, 128, 4096
+BATCH, WIDTH = 128, 128
 
 
 class HeadPolicy(struct.PyTreeNode):
@@ -36,9 +36,8 @@ class HeadPolicy(struct.PyTreeNode):
     decoder: nn.Module = struct.field(pytree_node=False)
 
     def q_values(self, observation: ArrayLike, step: ArrayLike) -> Float[Array, "actions"]:
-        inputs = self.scaling(jnp.asarray(observation).reshape(1, *self.scaling.mean.shape))
         head = trees.take(self.heads, jnp.minimum(step, len(self.heads.output_bias) - 1))
-        return for_all_actions(head, decode(self.decoder, self.params, inputs)[0], self.action_features)
+        return for_all_actions(head, latent_of(self, self.params, observation)[0], self.action_features)
 
     def __call__(self, key: PRNGKeyArray, observation: ArrayLike, step: ArrayLike = 0) -> Shaped[Array, "..."]:
         return self.actions[self.q_values(observation, step).argmax()]
@@ -57,34 +56,27 @@ class FQI(Planning):
     ) -> BallPolicy | HeadPolicy:
         """The greedy policy over `actions`. `decoder` has a Flax `module`, its `params` and its `scaling`."""
         data = data.replace(observation_scaling=decoder.scaling)
-        latents = data.sweep(partial(decode, decoder.module, decoder.params))
+        encode = partial(decode, decoder.module, decoder.params)
         if self.pseudobackup == "continuous":
             features = data.action_scaling(vectors(actions, data.action_choices))
-            heads = self.fit_heads(key, latents, data, features)
+            heads = self.fit_heads(key, data.sweep(encode), data, features)
             return HeadPolicy(decoder.params, decoder.scaling, heads, actions, features, decoder.module)
 
-        used, sample = data.steps_left > 0, data.sample(key, (STEP_SAMPLES,))
-        seen = jnp.zeros(len(latents), bool).at[jnp.stack([data.before, data.after])].max(used)
-        eta = self.eta * step_length(latents[data.before[sample]], latents[data.after[sample]])
-        centres = data_cover(latents, eta, self.capacity, seen).centres
-        balls = nearest(centres, latents)
-        taken = nearest(*(vectors(each, data.action_choices) for each in (actions, data.actions)))
-        columns = (
-            pair_balls(balls[data.before], taken, len(actions)),
-            balls[data.after],
-            data.rewards,
-            data.terminals,
-            used,
+        used = data.steps_left > 0
+        seen = jnp.zeros(data.observation_count, bool).at[jnp.stack([data.before, data.after])].max(used)
+        cover, balls = self.cover(encode, data, seen)
+        taken = nearest(vectors(actions, data.action_choices), vectors(data.actions, data.action_choices))
+        model = BallTransitions(
+            pairs=pair_balls(balls[data.before], taken, len(actions))[None],
+            next_states=balls[data.after][None],
+            rewards=data.rewards[None],
+            terminals=data.terminals[None],
+            used=used[None],
+            shape=(self.capacity, len(actions)),
         )
-        model = BallTransitions(*(column[None] for column in columns), shape=(self.capacity, len(actions)))
-        q_values = cautious_dp(model, model.mean_rewards(), self.horizon, discount=self.discount, caution=self.caution)
+        best = best_actions(self.greedy_values(model, model.mean_rewards()))
         return BallPolicy(
-            trees.stack([decoder.params]),
-            decoder.scaling,
-            centres[None],
-            best_actions(q_values),
-            actions,
-            decoder.module,
+            trees.stack([decoder.params]), decoder.scaling, cover.centres[None], best, actions, decoder.module
         )
 
     def fit_heads(self, key: PRNGKeyArray, latents: Array, data: Transitions, action_features: Array) -> Head:
@@ -95,8 +87,8 @@ class FQI(Planning):
         def step(later: Head, inputs: tuple[Array, PRNGKeyArray]) -> tuple[Head, Head]:
             number, key = inputs
             sample = data.sample(key, (batches.size,))
-            best = lambda latent: for_all_actions(later, latent, action_features).max()
-            values = jax.lax.map(best, latents[data.after[sample]], batch_size=BATCH)
+            q_values = partial(for_all_actions, later, action_features=action_features)
+            values = jax.lax.map(q_values, latents[data.after[sample]], batch_size=BATCH).max(axis=1)
             ends = data.terminals[sample] | (number == self.horizon - 1)
             targets = data.rewards[sample] + jnp.where(ends, 0, self.discount * values)
             pairs = jnp.concatenate([latents[data.before[sample]], data.action_features(sample)], axis=1)

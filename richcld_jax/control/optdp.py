@@ -9,6 +9,7 @@ from typing import TypeAlias
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from richcld_jax.cover import LARGEST_BONUS, ball_counts
@@ -40,7 +41,13 @@ class BallTransitions(struct.PyTreeNode):
 
 
 def optdp(
-    data: BallTransitions, rewards: Table, bonuses: Table, horizon: int, *, discount: float = 1.0, capped: bool = False
+    data: BallTransitions,
+    rewards: Table,
+    bonuses: Table,
+    horizon: int,
+    *,
+    discount: ArrayLike = 1.0,
+    capped: bool = False,
 ) -> QValues:
     """Q = R + b + P[V], where an empty ball takes the largest value among its state's actions, before its own bonus.
 
@@ -56,16 +63,13 @@ def optdp(
         values = rewards[layer] + discount * backup
         largest = jnp.max(values, axis=1, keepdims=True, where=counts > 0, initial=-jnp.inf)
         largest = jnp.where(jnp.isfinite(largest), largest, jnp.maximum(1, discount * next_values.max()))
-        return (
-            jnp.where(counts > 0, values, jnp.maximum(largest, rewards[layer] + jnp.minimum(largest, 0)))
-            + bonuses[layer]
-        )
+        return jnp.where(counts > 0, values, jnp.maximum(largest, rewards[layer])) + bonuses[layer]
 
     return backward_induction(data, horizon, action_values)
 
 
 def cautious_dp(
-    data: BallTransitions, rewards: Table, horizon: int, *, discount: float = 1.0, caution: float = 1.0
+    data: BallTransitions, rewards: Table, horizon: int, *, discount: ArrayLike = 1.0, caution: float = 1.0
 ) -> QValues:
     """Q for a final policy: no bonus, and `caution` made-up transitions in each ball that lead to the worst value.
 
@@ -90,7 +94,7 @@ def backward_induction(
     pairs = jnp.where(data.used, data.pairs, states * actions)
 
     def step(next_values: Array, number: Array) -> tuple[Array, Array]:
-        layer = jnp.minimum(number, len(counts) - 1) if len(counts) > 1 else 0
+        layer = number if len(counts) > 1 else jnp.zeros((), int)
         values = jnp.append(next_values, 0)[next_states[layer]]
         backup = linear_pseudobackup(pairs[layer], values, states * actions, counts=counts[layer].ravel())
         q_values = action_values(layer, counts[layer], backup.reshape(data.shape), next_values)

@@ -1,5 +1,7 @@
 """A policy that is greedy over the balls of a learned latent."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -8,8 +10,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped, UInt8
 
 from richcld_jax import trees
+from richcld_jax.control.world import as_stored
 from richcld_jax.cover import nearest
 from richcld_jax.data.scaling import Scaling
+from richcld_jax.errors import InputError
 from richcld_jax.networks.decoders import Params, decode
 
 
@@ -26,10 +30,6 @@ class BallPolicy(struct.PyTreeNode):
     actions: Shaped[Array, "actions ..."]
     decoder: nn.Module = struct.field(pytree_node=False)
 
-    @property
-    def horizon(self) -> int:
-        return self.best.shape[-3]
-
     def __call__(self, key: PRNGKeyArray, observation: ArrayLike, step: ArrayLike = 0) -> Shaped[Array, "..."]:
         return jnp.asarray(self.actions)[self.choose(key, self.ball(observation, step), step)]
 
@@ -37,13 +37,12 @@ class BallPolicy(struct.PyTreeNode):
         layers = len(self.centres)
         layer = jnp.minimum(step, layers - 1) if layers > 1 else 0
         params, centres = trees.take(jax.tree.map(jnp.asarray, (self.params, self.centres)), layer)
-        inputs = self.scaling(jnp.asarray(observation).reshape(1, *self.scaling.mean.shape))
-        return nearest(centres, decode(self.decoder, params, inputs))[0]
+        return nearest(centres, latent_of(self, params, observation))[0]
 
     def choose(self, key: PRNGKeyArray, ball: Int[Array, ""], step: ArrayLike) -> Int[Array, ""]:
         """The number of one of the best actions. Steps past the horizon act as its last."""
         is_best = jnp.unpackbits(
-            jnp.asarray(self.best)[jnp.minimum(step, self.horizon - 1), ball], count=len(self.actions)
+            jnp.asarray(self.best)[jnp.minimum(step, len(self.best) - 1), ball], count=len(self.actions)
         )
         return jnp.argmax(is_best + jax.random.uniform(key, is_best.shape, maxval=0.5))
 
@@ -55,6 +54,14 @@ class Mixture(struct.PyTreeNode):
 
     def draw(self, key: PRNGKeyArray) -> BallPolicy:
         return trees.take(self.members, jax.random.randint(key, (), 0, len(self.members.best)))
+
+
+def latent_of(policy: Any, params: Params, observation: ArrayLike) -> Float[Array, "1 latent"]:
+    """The latent of one observation, as the environment gives it, under a policy's decoder and scaling."""
+    observation, shape = as_stored(observation), policy.scaling.mean.shape
+    if observation.shape != shape:
+        raise InputError(f"the policy takes one observation of shape {shape}, not {observation.shape}")
+    return decode(policy.decoder, params, policy.scaling(observation[None]))
 
 
 def best_actions(q_values: Float[Array, "horizon states actions"]) -> UInt8[Array, "horizon states bytes"]:

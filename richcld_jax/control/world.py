@@ -42,10 +42,10 @@ class World(struct.PyTreeNode):
         if isinstance(space, spaces.Discrete):
             actions = jnp.arange(count)
         else:
-            bounds = [np.broadcast_to(bound, space.shape) for bound in (space.low, space.high)]
-            if not np.isfinite(bounds).all():
+            low, high = (np.broadcast_to(bound, space.shape) for bound in (space.low, space.high))
+            if not np.isfinite([low, high]).all():
                 raise InputError(f"the actions of {env.name} are unbounded, so no grid covers them")
-            actions = grid(*bounds, action_points).reshape(count, *space.shape)
+            actions = grid(low, high, action_points).reshape(count, *space.shape)
         frames = env.camera.all_frames() if isinstance(env, Maze) and isinstance(env.camera, PixelCamera) else None
         return cls(env, params, actions, frames, isinstance(space, spaces.Discrete))
 

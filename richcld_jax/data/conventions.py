@@ -12,7 +12,8 @@ from richcld_jax.options import check_options, option
 log = logging.getLogger(__name__)
 
 MOST_CHOICES = 1024
-BYTES, FLOATS = np.dtype(np.uint8), np.dtype(np.float32)
+BYTES: np.dtype = np.dtype(np.uint8)
+FLOATS: np.dtype = np.dtype(np.float32)
 
 
 @dataclass(frozen=True)

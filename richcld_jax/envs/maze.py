@@ -43,7 +43,7 @@ class Maze(environment.Environment):
     ((100, 100, 1), 1)
     """
 
-    camera: Camera = PixelCamera()  # noqa: RUF009 (frozen)
+    camera: Camera = PixelCamera()
     from_start: bool = False
     to_goal: bool = False
 

@@ -26,7 +26,7 @@ def random_walks(key: PRNGKeyArray, maze: Maze, layout: Layout, transitions: int
 def maze_transitions(
     key: PRNGKeyArray,
     layout: Layout,
-    camera: Camera = PixelCamera(),  # noqa: B008 (frozen)
+    camera: Camera = PixelCamera(),
     transitions: int = 500_000,
 ) -> Transitions:
     """Random walks through a layout. The store holds frames and actions: no position and no wall.

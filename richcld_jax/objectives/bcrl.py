@@ -160,7 +160,8 @@ class BCRL(Objective):
             heads = self.fit_heads(adversary.heads, heads_loss, self.head_steps)
 
             def negative_gap(targets: Array, both: Array) -> Array:
-                gap = jax.vmap(losses.debiased_gap)(*predict_each(heads.params, both, actions), targets).mean()
+                ours, debiased = predict_each(heads.params, both, actions)
+                gap = jax.vmap(losses.debiased_gap)(ours, debiased, targets).mean()
                 gap += self.size_penalty(both[0]) - self.size_penalty(both[1])
                 # A whitened discriminator must gain nothing by merely growing.
                 return -gap if self.whitening == "none" else -gap / (targets.var(axis=0).sum() + 1e-12)
@@ -180,10 +181,10 @@ class BCRL(Objective):
         batch, present = data.held_out(self.check_size)
         decoders = trees.stack([params, adversary.debiaser.params])
         both = data.sweep(partial(jax.vmap(decode, (None, 0, None), 1), self.decoder, decoders), data.before[batch])
-        predictions = predict_each(adversary.heads.params, both.swapaxes(0, 1), data.action_features(batch))
+        ours, debiased = predict_each(adversary.heads.params, both.swapaxes(0, 1), data.action_features(batch))
         targets = self.with_rewards(data, batch, data.sweep(adversary.discriminator.params, data.after[batch]))
-        gaps = jax.vmap(losses.debiased_gap)(*predictions, targets)
-        error = jax.vmap(losses.backup_loss)(predictions[0], targets).mean(where=present)
+        gaps = jax.vmap(losses.debiased_gap)(ours, debiased, targets)
+        error = jax.vmap(losses.backup_loss)(ours, targets).mean(where=present)
         constant_error = targets.var(axis=0, where=present[:, None]).sum()
         return {
             "gap": gaps.mean(where=present),

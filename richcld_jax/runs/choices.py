@@ -25,8 +25,8 @@ def changing_share(frames: np.ndarray) -> float:
     """The median share of a frame's cells that stand out both from the median frame and from the pixel noise."""
     count, height, width, channels = frames.shape
     down, across = height // CELLS, width // CELLS
-    offsets = frames[:, : down * CELLS, : across * CELLS].astype(np.float32)
-    offsets = (offsets - np.median(offsets, axis=0)).reshape(count, CELLS, down, CELLS, across, channels)
+    cropped = frames[:, : down * CELLS, : across * CELLS].astype(np.float32)
+    offsets = (cropped - np.median(cropped, axis=0)).reshape(count, CELLS, down, CELLS, across, channels)
     energy = np.square(offsets.mean(axis=(2, 4))).mean(axis=-1).reshape(count, -1)
     # What noise alone would leave in a cell's mean, judged from the spread within the typical cell.
     noise = np.median(offsets.var(axis=(2, 4), ddof=1).mean(axis=-1)) / (down * across)

@@ -10,7 +10,8 @@ import numpy as np
 
 from richcld_jax import trees
 from richcld_jax.analysis.exploration_plots import curves_figure, maze_figure
-from richcld_jax.control.criee import CRIEE, Exploration, outcomes
+from richcld_jax.control.criee import CRIEE, Exploration
+from richcld_jax.control.evaluation import evaluate
 from richcld_jax.control.policy import BallPolicy, Mixture
 from richcld_jax.control.replay import Replay
 from richcld_jax.control.world import World
@@ -18,7 +19,7 @@ from richcld_jax.data.formats.plain import write_plain
 from richcld_jax.data.memory import check_fits, free_bytes
 from richcld_jax.envs import Maze
 from richcld_jax.envs.maze_data import uniform_views
-from richcld_jax.envs.rollouts import rollout
+from richcld_jax.envs.rollouts import rollouts
 from richcld_jax.errors import InputError
 from richcld_jax.runs.catalogue import describe, describe_fields, flags_of, tree_digest
 from richcld_jax.runs.folder import RunFolder
@@ -99,7 +100,8 @@ def conclude(job: Job, criee: CRIEE) -> Explored:
     metrics = {name: value for name, value in job.rows[-1].items() if name != "iteration"} | {"rounds": len(job.rows)}
     mixture = Mixture(jax.device_put(product(state)["mixture"])) if criee.mixture else None
     if mixture:
-        metrics |= {f"mixture_{name}": float(value) for name, value in test_mixture(criee, mixture, world, key).items()}
+        figures = evaluate(mixture, world, key, criee.test_episodes, criee.horizon)
+        metrics |= {f"mixture_{name}": float(value) for name, value in figures.items()}
     if metrics["coarsened"]:
         log.info("The cover needed more than --capacity=%d balls, so they are larger than --eta.", criee.capacity)
     replay = trees.take(state.replay, state.replay.played[:, 0])
@@ -108,16 +110,6 @@ def conclude(job: Job, criee: CRIEE) -> Explored:
         draw(job.folder, job.rows, criee, state, replay, world, key)
         job.folder.write_json("metrics.json", metrics)
     return Explored(jax.device_put(state.greedy.policy), mixture, replay, metrics, job.rows)
-
-
-@jax.jit
-def test_mixture(criee: CRIEE, mixture: Mixture, world: World, key: jax.Array) -> dict[str, jax.Array]:
-    def play(key: jax.Array) -> Any:
-        return rollout(world.env, world.params, mixture.draw(key), key, criee.horizon).replace(
-            observations=None, states=None
-        )
-
-    return outcomes(jax.lax.map(play, jax.random.split(key, criee.test_episodes)), world)
 
 
 def save_episodes(folder: RunFolder, replay: Replay, world: World) -> None:
@@ -142,9 +134,7 @@ def draw(
 ) -> None:
     figures = {"curves.png": curves_figure(rows)}
     if isinstance(world.env, Maze):
-        paths = jax.jit(CRIEE.test)(
-            criee.replace(test_episodes=DRAWN_PATHS), state.greedy.policy, world, key
-        ).states.position
+        paths = rollouts(world.env, world.params, state.greedy.policy, key, DRAWN_PATHS, criee.horizon).states.position
         positions, frames = uniform_views(key, world.params.layout, world.env.camera, DRAWN_VALUES)
         balls = jax.lax.map(lambda frame: state.greedy.policy.ball(frame, 0), frames, batch_size=125)
         figures["exploration.png"] = maze_figure(

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ import jax
 
 from richcld_jax.data.store import Transitions
 from richcld_jax.errors import InputError
-from richcld_jax.objectives import Objective
+from richcld_jax.objectives import Objective, State
 from richcld_jax.runs.catalogue import describe
 from richcld_jax.runs.folder import RunFolder
 from richcld_jax.runs.history import Row
@@ -72,22 +73,21 @@ def learn_decoders(
     jax.eval_shape(
         objective.latent_size, jax.eval_shape(objective.random_params, jax.random.key(0), stores[0]), stores[0]
     )
+
+    def product(data: Transitions, state: State) -> dict[str, Any]:
+        return {"params": state.params, "scaling": data.observation_scaling}
+
     jobs = [
-        Job(
-            objective,
-            data,
-            seed,
-            folder,
-            lambda state, data=data: {"params": state.params, "scaling": data.observation_scaling},
-        )
+        Job(objective, data, seed, folder, partial(product, data))
         for data, (seed, folder) in zip(stores, folders.items(), strict=True)
     ]
     results = []
     with claimed(folders):
         run_jobs(jobs, iterations, host)
         for job in jobs:
-            product = jax.device_get(job.product(job.state))
-            decoder = TrainedDecoder(objective.decoder, **product, stack=job.data.stacks.shape[1])
+            decoder = TrainedDecoder(
+                objective.decoder, **jax.device_get(job.product(job.state)), stack=job.data.stacks.shape[1]
+            )
             last = {name: value for name, value in (job.rows or [{}])[-1].items() if name != "iteration"}
             metrics = (
                 evaluate(decoder, job) | last | {"iterations": len(job.rows), "converged": bool(job.state.converged)}

@@ -121,4 +121,5 @@ def _row(iteration: int, info: dict[str, np.ndarray]) -> Row:
 
 def _divergence(job: Job) -> str:
     kept = f" Iteration {len(job.rows)} is kept in {job.folder.path}." if job.folder else ""
-    return f"the loss stopped being finite in iteration {len(job.rows) + 1} of seed {job.seed}.{kept} Try lower learning rates."
+    when = f"in iteration {len(job.rows) + 1} of seed {job.seed}"
+    return f"the loss stopped being finite {when}.{kept} Try lower learning rates."

@@ -3,6 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from benchmarks import counting
+from benchmarks.peers.numpy_balls import numpy_backup
 from benchmarks.timing import measure
 from benchmarks.training import TABLE_1, full_state
 from richcld_jax.envs import PixelCamera, load_layout, maze_transitions
@@ -11,8 +13,8 @@ from richcld_jax.objectives import BCRL
 
 def test_the_peers_compute_our_loss_and_make_our_update():
     torch = pytest.importorskip("torch")
-    from benchmarks.peers import tensor
-    from benchmarks.peers.bcrl import PlainBCRL, TunedBCRL
+    from benchmarks.peers.torch_device import tensor
+    from benchmarks.peers.torch_bcrl import PlainBCRL, TunedBCRL
 
     torch.backends.cuda.matmul.allow_tf32 = False
     objective = TABLE_1.replace(max_discriminators=3, decoder_steps=2, discriminator_steps=2, check_size=128)
@@ -37,3 +39,17 @@ def test_a_row_has_the_promised_fields():
     row = measure("sum", jnp.sum, (jnp.ones(3),), {"numpy": np.ones(3).sum})
     assert row.keys() >= {"name", "seconds", "compile_seconds"}
     assert list(row["peers"]) == ["numpy"]
+
+
+def test_the_peers_count_and_back_up_as_we_do():
+    torch = pytest.importorskip("torch")
+    from benchmarks.peers.torch_balls import torch_backup
+    from benchmarks.peers.torch_device import tensor
+
+    torch.backends.cuda.matmul.allow_tf32 = False
+    arrays = counting.problem(3000)
+    ours = jax.jit(counting.backup)(*arrays)
+    np.testing.assert_allclose(numpy_backup(*arrays, counting.ACTIONS), ours, atol=1e-6)
+    np.testing.assert_allclose(
+        [each.cpu() for each in torch_backup(*map(tensor, arrays), counting.ACTIONS)], ours, atol=1e-6
+    )

@@ -14,7 +14,9 @@ from richcld_jax.errors import InputError
 
 class Archive(Protocol):
     name: str
-    headers: Mapping[str, Header]
+
+    @property
+    def headers(self) -> Mapping[str, Header]: ...
 
     def read(self, key: str) -> np.ndarray: ...
 

@@ -20,7 +20,8 @@ def ogbench_source(archive: Archive) -> Source:
         last = as_flags("terminals", archive.read("terminals").ravel())
         if not last[-1:].all():
             raise InputError(
-                "cut off or mismatched lengths: there is an action for every observation, as in OGBench, but 'terminals' does not mark the last row"
+                "cut off or mismatched lengths: there is an action for every observation, as in OGBench, "
+                "but 'terminals' does not mark the last row"
             )
         rewards = archive.read("rewards").ravel() if "rewards" in headers else np.zeros(rows)
         leaving = last, archive.read("actions").reshape(rows, action_size), rewards

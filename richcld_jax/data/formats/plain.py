@@ -3,7 +3,7 @@
 import logging
 import zipfile
 from collections.abc import Iterator, Mapping
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def plain_source(archive: Archive) -> Source:
     return Source(archive.name, "plain", rows, observations[axes:], dtype, action_size, read)
 
 
-def write_plain(file: IO[bytes], observations: Iterator[np.ndarray], others: Mapping[str, np.ndarray]) -> None:
+def write_plain(file: IO[bytes], observations: Iterator[np.ndarray], others: Mapping[str, Any]) -> None:
     """Writes a compressed file, taking the observations an episode at a time. `others` must hold `actions`."""
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with archive.open("observations.npy", "w", force_zip64=True) as member:

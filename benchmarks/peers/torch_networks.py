@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.peers import tensor
+from benchmarks.peers.torch_device import tensor
 from richcld_jax.networks import Head, Mixer
 
 

@@ -8,8 +8,8 @@ import jax
 import torch
 from torch import Tensor, nn
 
-from benchmarks.peers import DEVICE, finish, tensor
-from benchmarks.peers.networks import TorchHeads, TorchMixer
+from benchmarks.peers.torch_device import DEVICE, finish, tensor
+from benchmarks.peers.torch_networks import TorchHeads, TorchMixer
 from richcld_jax import trees
 from richcld_jax.data.store import Transitions
 from richcld_jax.networks import Head, Mixer
@@ -107,7 +107,7 @@ class PlainBCRL:
         own, debiaser, current = (
             list(net.parameters()) for net in (self.discriminator[0], self.debiaser, self.average)
         )
-        torch._foreach_copy_(own + debiaser, current + current)
+        torch._foreach_copy_((*own, *debiaser), (*current, *current))
         for weights in (weights for weights in own if weights.ndim == 2):
             weights.lerp_(torch.randn_like(weights) * weights.shape[1] ** -0.5, self.config.novelty)
         for pair, stack in zip(self.pair.parameters(), self.heads.parameters(), strict=True):
