@@ -65,7 +65,8 @@ class PlainBCRL:
         adversary_step, decoder_step = self.steps
         self.start_adversary()
         self.whiten()
-        for _ in range(self.config.discriminator_steps):
+        for steps_left in range(self.config.discriminator_steps, 0, -1):
+            self.set_pace(min(1, 2 * steps_left / self.config.discriminator_steps))
             adversary_step()
         self.whiten()
         self.judge()
@@ -76,6 +77,15 @@ class PlainBCRL:
         for _ in range(self.config.decoder_steps):
             decoder_step()
         finish()
+
+    def set_pace(self, pace: float) -> None:
+        groups = [*self.pair_optimiser.param_groups, *self.adversary_optimiser.param_groups]
+        rates = self.config.head_learning_rate, self.config.adversary_learning_rate, self.config.debiasing_learning_rate
+        for group, rate in zip(groups, rates, strict=True):
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(pace * rate)
+            else:
+                group["lr"] = pace * rate
 
     def sample(self, size: int) -> Tensor:
         return self.training[torch.randint(len(self.training), (size,), device=DEVICE)]
@@ -210,6 +220,9 @@ class TunedBCRL(PlainBCRL):
 
     def iteration(self) -> None:
         if not self.captured:
+            # A graph reads a step size that changes from a tensor.
+            for group in (*self.pair_optimiser.param_groups, *self.adversary_optimiser.param_groups):
+                group["lr"] = torch.tensor(group["lr"], device=DEVICE)
             self.steps, self.captured = tuple(map(capture, self.steps)), True
         super().iteration()
 

@@ -46,4 +46,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        log.handlers, log.propagate = [], True
     return 0

@@ -27,8 +27,9 @@ def find_sources(path: Path, format: str) -> list[Source]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if folder := minari_folder(path):
-        with blaming(folder / "main_data.hdf5" if (folder / "main_data.hdf5").exists() else folder):
-            return [minari_source(folder)]
+        name = str(next(folder.glob("main_data.hdf5"), folder))
+        with blaming(name):
+            return [minari_source(folder, name)]
     sources = []
     for file in data_files(path) if path.is_dir() else [path]:
         with blaming(file):

@@ -20,6 +20,9 @@ from richcld_jax.objectives.whitening import WHITENINGS, whitening_matrix
 from richcld_jax.optimiser import Learner
 from richcld_jax.options import option
 
+# With fewer held-out transitions than this, a standard error means little and the run never stops early.
+LEAST_EVIDENCE = 30
+
 
 class Memory(struct.PyTreeNode):
     """What BCRL.C keeps between iterations, beside the decoder."""
@@ -102,7 +105,7 @@ class BCRL(Objective):
 
         # A true gap is never negative, so one far below zero shows a failed adversary and must not stop the run.
         is_quiet = jnp.abs(info["gap"]) + 2 * info["gap_standard_error"] < self.threshold
-        quiet = jnp.where(is_quiet, own.quiet + 1, 0)
+        quiet = jnp.where(is_quiet & (data.held_out_count >= LEAST_EVIDENCE), own.quiet + 1, 0)
 
         capacity = self.max_discriminators
         slot = jnp.where(own.count < capacity, own.count, jax.random.randint(eviction_key, (), 0, capacity))
@@ -141,8 +144,8 @@ class BCRL(Objective):
     def ascend(self, adversary: Adversary, params: Params, data: Transitions, key: PRNGKeyArray) -> Adversary:
         """Eq. 10 by two-timescale descent-ascent: `head_steps` steps on g and g~ for each step on f and phi~."""
 
-        def step(adversary: Adversary, inputs: tuple[Array, PRNGKeyArray]) -> tuple[Adversary, None]:
-            batch, shift_key = inputs
+        def step(adversary: Adversary, inputs: tuple[Array, PRNGKeyArray, Array]) -> tuple[Adversary, None]:
+            batch, shift_key, pace = inputs
             before, after = (data.observe(end[batch], shift_key) for end in (data.before, data.after))
             actions, latents = data.action_features(batch), decode(self.decoder, params, before)
 
@@ -157,7 +160,7 @@ class BCRL(Objective):
                 errors = jax.vmap(jax.vmap(losses.backup_loss), (0, None))(predict_each(heads, both, actions), targets)
                 return errors.mean(axis=1).sum()
 
-            heads = self.fit_heads(adversary.heads, heads_loss, self.head_steps)
+            heads = self.fit_heads(adversary.heads, heads_loss, self.head_steps, pace)
 
             def negative_gap(targets: Array, both: Array) -> Array:
                 ours, debiased = predict_each(heads.params, both, actions)
@@ -167,14 +170,16 @@ class BCRL(Objective):
                 return -gap if self.whitening == "none" else -gap / (targets.var(axis=0).sum() + 1e-12)
 
             to_discriminator, to_debiaser = pull_back(jax.grad(negative_gap, (0, 1))(targets, both))
-            discriminator = adversary.discriminator.descend(to_discriminator, self.adversary_learning_rate)
+            discriminator = adversary.discriminator.descend(to_discriminator, pace * self.adversary_learning_rate)
             return Adversary(
                 discriminator=discriminator.replace(params=discriminator.params.project()),
-                debiaser=adversary.debiaser.descend(to_debiaser, self.debiasing_learning_rate),
+                debiaser=adversary.debiaser.descend(to_debiaser, pace * self.debiasing_learning_rate),
                 heads=heads,
             ), None
 
-        return jax.lax.scan(step, adversary, self.batches(key, data, self.discriminator_steps))[0]
+        # The steps shrink to nothing, so that the optimisers' own noise does not pass for a gap.
+        paces = jnp.linspace(2, 0, self.discriminator_steps, endpoint=False).clip(max=1)
+        return jax.lax.scan(step, adversary, (*self.batches(key, data, self.discriminator_steps), paces))[0]
 
     def judge(self, adversary: Adversary, params: Params, data: Transitions) -> Info:
         """The gap of Eq. 10 on held-out transitions, and the decoder's error there over a constant predictor's."""
@@ -211,13 +216,15 @@ class BCRL(Objective):
         value, (to_heads, to_latents) = jax.value_and_grad(loss, (0, 1))(heads.params, latents)
         return pull_back(to_latents)[0], own.replace(heads=self.update_heads(heads, to_heads)), value
 
-    def fit_heads(self, heads: Learner, loss: Callable[[Head], Array], steps: int) -> Learner:
+    def fit_heads(
+        self, heads: Learner, loss: Callable[[Head], Array], steps: int, pace: float | Array = 1.0
+    ) -> Learner:
         return jax.lax.fori_loop(
-            0, steps, lambda _, heads: self.update_heads(heads, jax.grad(loss)(heads.params)), heads
+            0, steps, lambda _, heads: self.update_heads(heads, jax.grad(loss)(heads.params), pace), heads
         )
 
-    def update_heads(self, heads: Learner, gradients: Head) -> Learner:
-        heads = heads.descend(gradients, self.head_learning_rate)
+    def update_heads(self, heads: Learner, gradients: Head, pace: float | Array = 1.0) -> Learner:
+        heads = heads.descend(gradients, pace * self.head_learning_rate)
         return heads.replace(params=jax.vmap(Head.project)(heads.params)) if self.lipschitz else heads
 
     def with_rewards(self, data: Transitions, batch: Array, targets: Array) -> Float[Array, "batch outputs"]:

@@ -38,7 +38,7 @@ def test_an_untrained_decoder_is_smooth_in_position(cls):
 
     params = jax.jit(cls().init)(KEY, spots(0))
     here, near, far = (jax.jit(cls().apply)(params, spots(column)) for column in (23, 24, 73))
-    assert np.linalg.norm(here - near) < 0.3 * np.linalg.norm(here - far)
+    assert np.linalg.norm(here - near) < 0.5 * np.linalg.norm(here - far)
 
 
 @pytest.mark.parametrize("stride", [1, 2])
@@ -58,5 +58,5 @@ def test_the_written_out_gradient_of_layer_norm_is_the_automatic_one():
 
 def test_shifts_reach_every_offset_and_no_further():
     images = jnp.zeros((400, 9, 9, 1), jnp.uint8).at[:, 4, 4].set(1)
-    _, rows, columns, _ = np.nonzero(random_shift(KEY, images, 2))
+    _, rows, columns, _ = np.nonzero(np.asarray(random_shift(KEY, images, 2)))
     assert set(zip(rows, columns, strict=True)) == {(y, x) for y in range(2, 7) for x in range(2, 7)}

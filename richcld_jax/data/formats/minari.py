@@ -19,7 +19,7 @@ def minari_folder(path: Path) -> Path | None:
     return None
 
 
-def minari_source(folder: Path) -> Source:
+def minari_source(folder: Path, name: str) -> Source:
     try:
         import minari
 
