@@ -2,10 +2,10 @@
 
 import importlib
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from pathlib import Path
 
 from richcld_jax.cli.flags import Flags
 from richcld_jax.errors import InputError, RichCLDError, one_line
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
     # As with `python -m`, a user's own module is found in the working folder, though after the installed ones.
-    sys.path.append(os.curdir)
+    sys.path.append(str(Path.cwd()))
     try:
         if command not in COMMANDS:
             raise InputError(f"unknown command {command!r}: choose one of {', '.join(COMMANDS)}")

@@ -25,6 +25,7 @@ from richcld_jax.objectives import BCRL, Objective, State
 from richcld_jax.objectives.base import Info
 from richcld_jax.options import option
 
+MOST_STEPS = 10**9
 UNTRIED = float(jnp.finfo(jnp.float32).min)
 
 
@@ -81,6 +82,8 @@ class CRIEE(Planning):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if max(self.episodes, self.round_episodes, self.test_episodes) * self.horizon > MOST_STEPS:
+            raise InputError(f"episodes times horizon may be at most {MOST_STEPS:,}")
         if not self.trial_batches <= self.greedy_batches < self.round_batches:
             raise InputError("trial_batches must be at most greedy_batches, which must be below round_batches")
 

@@ -58,7 +58,6 @@ class Episodes:
         episode = np.repeat(np.arange(len(self.lengths)), self.lengths)
         step = np.arange(len(episode))
         arrays = {
-            "frames": self.frames if frames is None else frames,
             "stacks": self.stacks(stack),
             "before": step + episode,
             "after": step + episode + 1,
@@ -67,4 +66,7 @@ class Episodes:
             "terminals": self.terminals,
             "steps_left": np.cumsum(self.lengths)[episode] - step,
         }
-        return Transitions.create(**jax.device_put(arrays), action_choices=self.action_choices, shift=shift)
+        frames = jax.device_put(self.frames) if frames is None else frames
+        return Transitions.create(
+            frames=frames, **jax.device_put(arrays), action_choices=self.action_choices, shift=shift
+        )

@@ -16,7 +16,7 @@ from richcld_jax.networks.decoders import Params, decode
 from richcld_jax.networks.heads import HEAD_KINDS, Head
 from richcld_jax.objectives.base import Info, Objective
 from richcld_jax.objectives.discriminators import CachedSet, Discriminator, LiveSet
-from richcld_jax.objectives.whitening import WHITENINGS, whitening_matrix
+from richcld_jax.objectives.whitening import WHITENINGS, rescaled_like, whitening_matrix
 from richcld_jax.optimiser import Learner
 from richcld_jax.options import option
 
@@ -144,13 +144,18 @@ class BCRL(Objective):
     def ascend(self, adversary: Adversary, params: Params, data: Transitions, key: PRNGKeyArray) -> Adversary:
         """Eq. 10 by two-timescale descent-ascent: `head_steps` steps on g and g~ for each step on f and phi~."""
 
+        start = adversary.discriminator.params
+
         def step(adversary: Adversary, inputs: tuple[Array, PRNGKeyArray, Array]) -> tuple[Adversary, None]:
             batch, shift_key, pace = inputs
             before, after = (data.observe(end[batch], shift_key) for end in (data.before, data.after))
             actions, latents = data.action_features(batch), decode(self.decoder, params, before)
 
             def forward(discriminator: Discriminator, debiaser: Params) -> tuple[Array, Array]:
-                return self.with_rewards(data, batch, discriminator(after)), jnp.stack(
+                outputs = discriminator(after)
+                # A whitened discriminator may change its shape, but must gain nothing by shifting or growing.
+                outputs = outputs if self.whitening == "none" else rescaled_like(outputs, start(after))
+                return self.with_rewards(data, batch, outputs), jnp.stack(
                     [latents, decode(self.decoder, debiaser, before)]
                 )
 
@@ -165,9 +170,7 @@ class BCRL(Objective):
             def negative_gap(targets: Array, both: Array) -> Array:
                 ours, debiased = predict_each(heads.params, both, actions)
                 gap = jax.vmap(losses.debiased_gap)(ours, debiased, targets).mean()
-                gap += self.size_penalty(both[0]) - self.size_penalty(both[1])
-                # A whitened discriminator must gain nothing by merely growing.
-                return -gap if self.whitening == "none" else -gap / (targets.var(axis=0).sum() + 1e-12)
+                return self.size_penalty(both[1]) - gap
 
             to_discriminator, to_debiaser = pull_back(jax.grad(negative_gap, (0, 1))(targets, both))
             discriminator = adversary.discriminator.descend(to_discriminator, pace * self.adversary_learning_rate)

@@ -28,3 +28,15 @@ def whitening_matrix(
     variances, directions = jnp.linalg.eigh(jnp.matmul(deviations.T, deviations, precision="highest") / len(after))
     floor = RIDGE * variances.mean() + jnp.finfo(variances.dtype).eps ** 2
     return directions * jax.lax.rsqrt(size * (variances + floor)) @ directions.T
+
+
+def rescaled_like(
+    outputs: Float[Array, "batch outputs"], reference: Float[Array, "batch outputs"]
+) -> Float[Array, "batch outputs"]:
+    """The outputs with the mean and the total variance of the reference.
+
+    >>> rescaled_like(jnp.array([[14.0], [10.0]]), jnp.array([[0.0], [2.0]])).tolist()
+    [[2.0], [0.0]]
+    """
+    gain = jnp.sqrt(reference.var(axis=0).sum()) * jax.lax.rsqrt(outputs.var(axis=0).sum() + 1e-12)
+    return gain * (outputs - outputs.mean(axis=0)) + reference.mean(axis=0)

@@ -21,7 +21,7 @@ from richcld_jax.envs import Maze
 from richcld_jax.envs.maze_data import uniform_views
 from richcld_jax.envs.rollouts import rollouts
 from richcld_jax.errors import InputError
-from richcld_jax.runs.catalogue import describe, describe_fields, flags_of, tree_digest
+from richcld_jax.runs.catalogue import describe, describe_fields, flags_of, name_of, tree_digest
 from richcld_jax.runs.folder import RunFolder
 from richcld_jax.runs.history import Row
 from richcld_jax.runs.host import Host
@@ -60,11 +60,10 @@ def explore(
     criee = criee or task.suggested()
     if host.devices != 1 or host.processes != 1:
         raise InputError("explore runs on one device")
-    host.start()
     world = task.world(criee.horizon, reward_free=criee.rewards == "none")
     shapes = jax.eval_shape(criee.init, jax.random.key(0), world)
 
-    name = task.env if isinstance(task.env, str) else describe(task.env)
+    name = task.env if isinstance(task.env, str) else name_of(type(task.env))
     about_world = {
         "env": name,
         "env_params": tree_digest(world.params),
@@ -79,6 +78,7 @@ def explore(
     folders = plan_folders(out, seed, settings, ("episodes", settings.pop("episodes")), flags | (other_flags or {}))
     size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
     check_fits(f"{criee.episodes:,} episodes", COPIES_OF_STATE * size * len(folders), free_bytes())
+    host.announce()
 
     jobs = [
         Job(criee, task.world(criee.horizon, each) if task.env == "lock" else world, each, folder, product, grows=True)

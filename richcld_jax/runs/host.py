@@ -34,8 +34,8 @@ class Host:
         if (self.processes > 1) != bool(self.coordinator):
             raise InputError("processes above 1 and coordinator=HOST:PORT go together")
 
-    def start(self) -> None:
-        """Joins the other processes, which must come before any other use of JAX, and says where the run goes."""
+    def connect(self) -> None:
+        """Joins the other processes. It must come before any other use of JAX."""
         if self.coordinator and not jax.distributed.is_initialized():
             jax.distributed.initialize(
                 self.coordinator,
@@ -44,6 +44,8 @@ class Host:
                 cluster_detection_method="deactivate",
                 coordinator_bind_address=self.coordinator,
             )
+
+    def announce(self) -> None:
         log.info("Running on %s.", describe_devices(self.mesh.size))
 
     @cached_property

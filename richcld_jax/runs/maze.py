@@ -1,5 +1,6 @@
 """The paper's maze experiment: roll out, learn a decoder, and score it against the walls."""
 
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from richcld_jax.analysis.maze_plots import draw_clusters, panels
 from richcld_jax.analysis.maze_scores import score_embedding
+from richcld_jax.data.memory import check_fits, free_bytes
 from richcld_jax.data.store import Transitions
 from richcld_jax.envs import LAYOUTS, PixelCamera, load_layout, maze_transitions, uniform_views
 from richcld_jax.envs.cameras import CAMERAS
@@ -44,7 +46,7 @@ def run_maze(
 ) -> list[Result]:
     """What `richcld maze` does, with one result for each seed. Without `out`, nothing is written."""
     run, objective, host = run or MazeRun(), objective or BCRL(), host or Host()
-    host.start()
+    host.connect()
     layout, camera = load_layout(run.layout), CAMERAS[run.observation]
     settings = {
         "command": "maze",
@@ -54,6 +56,12 @@ def run_maze(
     }
     flags = flags_of(run) | {"layout": layout_flag(run.layout)} | flags_of(objective)
     folders = plan_folders(out, seed, settings, ("iterations", settings.pop("iterations")), flags)
+    if not isinstance(camera, PixelCamera):
+        # Frames are drawn, then stacked with those of the other seeds.
+        check_fits(
+            f"{run.transitions:,} frames", 2 * len(folders) * run.transitions * math.prod(camera.shape), free_bytes()
+        )
+    host.announce()
 
     stores: list[Transitions] = []
     for each in folders:

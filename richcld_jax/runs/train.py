@@ -61,7 +61,7 @@ def train(
     With no `objective`, it is BCRL.C with a decoder that suits the episodes. `data_flags` go into `flags.txt`.
     """
     run, host = run or TrainRun(), host or Host()
-    host.start()
+    host.connect()
     objective = objective or BCRL(decoder=find_class("decoder", pick_decoder(episodes))())
     is_conv, frames = isinstance(objective.decoder, Conv), episodes.frames
     views = {"stack": run.stack or (3 if is_conv else 1), "shift": run.shift if run.shift >= 0 else 4 * is_conv}
@@ -76,6 +76,7 @@ def train(
     settings = {"command": "train", "data": episodes.digest(), **views, **objective_settings(objective)}
     flags = (data_flags or {}) | flags_of(run) | views | flags_of(objective)
     folders = plan_folders(out, seed, settings, ("iterations", run.iterations), flags)
+    host.announce()
     scaling = "coordinate by coordinate" if frames.ndim == 2 else "less their mean image"
     log.info("Using --stack=%d and --shift=%d, with observations standardised %s.", *views.values(), scaling)
 

@@ -13,8 +13,8 @@ from richcld_jax.objectives import BCRL
 
 def test_the_peers_compute_our_loss_and_make_our_update():
     torch = pytest.importorskip("torch")
-    from benchmarks.peers.torch_device import tensor
     from benchmarks.peers.torch_bcrl import PlainBCRL, TunedBCRL
+    from benchmarks.peers.torch_device import tensor
 
     torch.backends.cuda.matmul.allow_tf32 = False
     objective = TABLE_1.replace(max_discriminators=3, decoder_steps=2, discriminator_steps=2, check_size=128)

@@ -67,7 +67,8 @@ def test_a_maze_run_from_a_frozen_pretrained_decoder_grows_and_saves_its_episode
         (["--env=CartPole-v1", "--rewards=known"], "known_reward"),
         (["--env=lock", "--horizon=0"], "horizon must be at least 1"),
         (["--layout=open.json"], "'goal'"),
-        (["--episodes=2000000000", "--env=lock"], "GB of memory"),
+        (["--episodes=20000000", "--observation=blob"], "GB of memory"),
+        (["--episodes=2000000000"], "at most"),
         (["--pretrained=nowhere"], "not a run"),
     ],
 )

@@ -47,6 +47,4 @@ def minari_source(folder: Path, name: str) -> Source:
             raise InputError(f"cut off: it holds {steps} steps, and its metadata.json says {dataset.total_steps}")
 
     rows = int(dataset.total_steps + dataset.total_episodes)
-    return Source(
-        str(folder), "minari", rows, observations.shape, observations.dtype, int(np.prod(actions.shape)), read
-    )
+    return Source(name, "minari", rows, observations.shape, observations.dtype, int(np.prod(actions.shape)), read)
