@@ -46,6 +46,7 @@ class PlainBCRL:
             torch.zeros(objective.outputs, device=DEVICE),
             torch.eye(objective.outputs, device=DEVICE),
         )
+        self.reference = copy.deepcopy(self.discriminator).requires_grad_(False)
         self.members = [self.frozen_discriminator() for _ in range(objective.max_discriminators)]
 
         self.decoder_optimiser = self.adam(self.decoder.parameters(), objective.learning_rate, objective.weight_decay)
@@ -122,6 +123,7 @@ class PlainBCRL:
             weights.lerp_(torch.randn_like(weights) * weights.shape[1] ** -0.5, self.config.novelty)
         for pair, stack in zip(self.pair.parameters(), self.heads.parameters(), strict=True):
             pair.copy_(stack[:1])
+        torch._foreach_copy_(tuple(self.reference.parameters()), tuple(self.discriminator.parameters()))
         states = [*self.adversary_optimiser.state.values(), *self.pair_optimiser.state.values()]
         if states:
             torch._foreach_zero_([value for state in states for value in state.values()])
@@ -159,28 +161,24 @@ class PlainBCRL:
 
     def adversary_step(self) -> None:
         batch = self.sample(self.config.batch_size)
-        before, actions = self.observe(self.before[batch]), self.actions[batch]
-        targets, both = (
-            self.discriminate(self.observe(self.after[batch])),
-            torch.stack([self.average(before), self.debiaser(before)]),
-        )
+        before, after, actions = self.observe(self.before[batch]), self.observe(self.after[batch]), self.actions[batch]
+        both = torch.stack([self.average(before), self.debiaser(before)])
+        variance, mean = torch.var_mean((self.reference(after)[0] - self.centre) @ self.whitening, 0, correction=0)
+        outputs = self.discriminate(after)
+        targets = (outputs - outputs.mean(0)) * (variance.sum() / outputs.var(0, correction=0).sum()).sqrt() + mean
         for _ in range(self.config.head_steps):
             self.errors(self.pair, both.detach(), actions, targets.detach()).mean(1).sum().backward()
             self.update(self.pair, self.pair_optimiser)
         costs = (
             self.errors(self.pair, both, actions, targets) + self.config.latent_penalty * both.square().sum(-1)
         ).mean(1)
-        negative_gap = (costs[1] - costs[0]) / targets.var(0, correction=0).sum()
-        negative_gap.backward(inputs=[*self.discriminator.parameters(), *self.debiaser.parameters()])
+        (costs[1] - costs[0]).backward(inputs=[*self.discriminator.parameters(), *self.debiaser.parameters()])
         self.update(self.readout, self.adversary_optimiser)
 
     def decoder_step(self, batch: Tensor | None = None) -> Tensor:
         batch = self.sample(self.config.batch_size) if batch is None else batch
-        latents, actions, targets = (
-            self.decoder(self.observe(self.before[batch])),
-            self.actions[batch],
-            self.targets(self.after[batch]),
-        )
+        latents = self.decoder(self.observe(self.before[batch]))
+        actions, targets = self.actions[batch], self.targets(self.after[batch])
         for _ in range(self.config.head_steps - 1):
             self.errors(self.heads, latents.detach(), actions, targets).mean().backward()
             self.update(self.heads, self.heads_optimiser)

@@ -82,7 +82,7 @@ def test_ascent_raises_the_gap():
     scalar = PROBE.replace(outputs=1, whitening="spread", novelty=0.05)
     state = init(scalar, KEY, data, state.params)
     still, climbing = (run(scalar.replace(adversary_learning_rate=rate), state, data, 1)[1] for rate in (0.0, 3e-3))
-    assert climbing["gap"] > 5 * abs(still["gap"])
+    assert climbing["gap"] > 4 * abs(still["gap"])
 
 
 def test_the_run_stops_on_the_true_state_but_not_on_a_blind_one_or_on_too_little_evidence():

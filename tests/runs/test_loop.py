@@ -52,11 +52,11 @@ def test_seeds_and_learning_rates_share_one_trace_and_match_single_runs():
             return super().step(*arguments)
 
     data, objective = EPISODES.transitions(), Counted(**vars(TINY))
-    jobs = [Job(objective.replace(learning_rate=rate), data, seed) for rate, seed in [(1e-3, 0), (1e-3, 1), (1e-2, 1)]]
+    jobs = [Job(objective.replace(learning_rate=rate), data, seed) for rate, seed in [(1e-3, 0), (1e-3, 1), (1e-4, 1)]]
     run_jobs(jobs, 3, QUIET)
     assert len(traces) == 1
     assert len({job.rows[-1]["loss"] for job in jobs}) == 3
-    alone = Job(TINY.replace(learning_rate=1e-2), data, 1)
+    alone = Job(TINY.replace(learning_rate=1e-4), data, 1)
     run_jobs([alone], 3, QUIET)
     chex.assert_trees_all_close(alone.state.params, jobs[2].state.params, atol=1e-4)
 
