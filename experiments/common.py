@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from absl import flags
+from absl import flags, logging
 
 from richcld_jax.cli.main import main as richcld
 from richcld_jax.envs import LAYOUTS
@@ -21,6 +21,7 @@ TOGETHER = flags.DEFINE_boolean("vmap", False, "Run the seeds at once, which is 
 
 def sweep(folder: str, *arguments: str) -> list[Path]:
     """Runs `richcld` for each seed, and returns every seed's folder."""
+    logging.set_verbosity(logging.WARNING)  # orbax narrates every save
     out = Path(OUT.value, folder)
     for seeds in [",".join(SEEDS.value)] if TOGETHER.value else SEEDS.value:
         with contextlib.redirect_stdout(sys.stderr):

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from richcld_jax import trees
 
 BLOCK = 2048
+ACCELERATOR_SCORES = 2**24
 COARSENING = 1.15
 LARGEST_BONUS = 2.0
 
@@ -63,7 +64,7 @@ def data_cover(
     first = points[0 if used is None else jnp.argmax(used)]
     points = points if used is None else jnp.where(used[:, None], points, first)
     # Each block is an even sample of the whole, so a capacity that is too small shows in the first few.
-    blocks = _in_blocks(points, first)
+    blocks = _in_blocks(points, first, BLOCK)
     blocks = blocks.reshape(-1, len(blocks), len(first)).swapaxes(0, 1)
 
     def extend(cover: Cover, block: Array) -> tuple[Cover, Array]:
@@ -106,11 +107,13 @@ def nearest(centres: Float[Array, "centres width"], points: Float[Array, "points
         is_best = scores >= scores.max(axis=1, keepdims=True)
         return jnp.where(is_best, numbers, len(centres) - 1).min(axis=1).astype(int)
 
-    return jax.lax.map(assign, _in_blocks(points, centres[0])).ravel()[: len(points)]
+    # A CPU wants a block's scores in its cache, and an accelerator wants few launches.
+    size = BLOCK if jax.default_backend() == "cpu" else max(BLOCK, ACCELERATOR_SCORES // len(centres))
+    return jax.lax.map(assign, _in_blocks(points, centres[0], size)).ravel()[: len(points)]
 
 
-def _in_blocks(points: Array, filler: Array) -> Float[Array, "blocks size width"]:
-    size = min(BLOCK, len(points))
+def _in_blocks(points: Array, filler: Array, size: int) -> Float[Array, "blocks size width"]:
+    size = min(size, len(points))
     return jnp.concatenate([points, jnp.tile(filler, (-len(points) % size, 1))]).reshape(-1, size, points.shape[1])
 
 

@@ -35,7 +35,9 @@ class Batch:
             jnp.asarray(column[0]) if axis is None else trees.stack(column)
             for column, axis in zip(columns, axes, strict=True)
         )
-        self.size, self.host, self.layout = len(runs), host, (structures[0], axes, len(runs), host.replicated)
+        # Tree structures that differ only in a node's class compare equal, though their hashes do not.
+        self.layout = (structures[0], hash(structures[0])), axes, len(runs), host.replicated
+        self.size, self.host = len(runs), host
 
     def init(self) -> Any:
         return _for_all(_init, *self.layout, self.leaves, None, None)
@@ -62,7 +64,7 @@ class Batch:
 @partial(jax.jit, static_argnums=range(5))
 def _for_all(
     function: Callable,
-    structure: Any,
+    structure: tuple,
     axes: tuple,
     size: int,
     sharding: Any,
@@ -71,7 +73,7 @@ def _for_all(
     iterations: Any,
 ) -> Any:
     def for_one(leaves: tuple, state: Any) -> Any:
-        algorithm, data, seed = structure.unflatten(leaves)
+        algorithm, data, seed = structure[0].unflatten(leaves)
         return function(algorithm, data, jax.random.key(seed), state, iterations)
 
     results = (for_one if size == 1 else jax.vmap(for_one, (axes, 0), axis_size=size))(leaves, states)
