@@ -5,6 +5,7 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, PRNGKeyArray
 
 HEAD_KINDS = ("orthogonal", "spectral")
@@ -31,11 +32,10 @@ class Head(struct.PyTreeNode):
     def create(cls, key: PRNGKeyArray, inputs: int, width: int, outputs: int, kind: str = "orthogonal") -> Self:
         """A random head whose matrices have all their singular values at 1."""
         hidden_key, output_key = jax.random.split(key)
-        orthogonal = jax.nn.initializers.orthogonal()
         return cls(
-            hidden_weights=orthogonal(hidden_key, (width, inputs)),
+            hidden_weights=random_orthogonal(hidden_key, (width, inputs)),
             hidden_bias=jnp.zeros(width),
-            output_weights=orthogonal(output_key, (outputs, width)),
+            output_weights=random_orthogonal(output_key, (outputs, width)),
             output_bias=jnp.zeros(outputs),
             kind=kind,
         )
@@ -50,6 +50,11 @@ class Head(struct.PyTreeNode):
         """The head with the largest singular value of both matrices brought back to 1."""
         project = orthogonalise if self.kind == "orthogonal" else normalise_spectrum
         return self.replace(hidden_weights=project(self.hidden_weights), output_weights=project(self.output_weights))
+
+
+def random_orthogonal(key: PRNGKeyArray, shape: tuple[int, int]) -> Float[Array, "rows columns"]:
+    # jaxlib's batched QR blocks a CPU thread while it waits for others, so two at once deadlock a two-core machine.
+    return sequential_vmap(lambda key: jax.nn.initializers.orthogonal()(key, shape))(key)
 
 
 def orthogonalise(matrix: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:

@@ -42,3 +42,12 @@ def test_a_head_never_stretches_distances(kind):
     head = Head.create(jax.random.key(0), 3, 16, 5, kind)
     first, second = np.random.default_rng(0).normal(size=(2, 500, 3))
     assert (np.linalg.norm(head(first) - head(second), axis=1) <= np.linalg.norm(first - second, axis=1) + 1e-5).all()
+
+
+def test_making_a_stack_of_heads_never_batches_a_factorisation():
+    # Two batched ones at once can deadlock a machine with two cores.
+    create = jax.vmap(jax.vmap(lambda key: Head.create(key, 3, 8, 2)))
+    program = jax.jit(create).trace(jax.random.split(jax.random.key(0), (4, 5))).lower(lowering_platforms=("cpu",))
+    calls = [line for line in program.as_text().splitlines() if "lapack" in line]
+    assert calls
+    assert all('num_batch_dims = "0"' in line for line in calls)

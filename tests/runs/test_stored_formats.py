@@ -1,0 +1,41 @@
+"""Runs stored by a release must open in every later one. Never regenerate `format_1`: add a migration instead."""
+
+import json
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from richcld_jax.runs.policies import load_mixture, load_policy
+from richcld_jax.runs.trained import load_decoder
+
+STORED = Path(__file__).with_name("format_1")
+
+
+@pytest.mark.parametrize("decoder", ["small", "mlp", "mixer", "conv"])
+def test_a_stored_decoder_gives_the_latents_that_it_gave(richcld, decoder):
+    assert richcld("encode", f"--run={STORED / decoder}", f"--data={STORED / 'data.npz'}", "--out=z.npy")[0] == 0
+    np.testing.assert_allclose(np.load("z.npy"), np.load(STORED / decoder / "latents.npy"), atol=1e-4)
+
+
+def test_a_stored_run_continues(richcld):
+    shutil.copytree(STORED / "small", "run")
+    flags = "--flagfile=run/flags.txt", f"--data={STORED / 'data.npz'}", "--iterations=2", "--out=run"
+    status, output, errors = richcld("train", *flags)
+    assert status == 0
+    assert "after iteration 1" in errors
+    assert json.loads(output)["iterations"] == 2
+
+
+def test_a_stored_policy_opens_its_lock():
+    with np.load(STORED / "lock/episodes.npz") as episodes:
+        won = episodes["rewards"][:, -1] == 1
+        observations, actions = episodes["observations"][won, 0], episodes["actions"][won, 0]
+    chosen = jax.vmap(load_policy(STORED / "lock"), (None, 0, None))(jax.random.key(0), observations, 0)
+    assert np.mean(chosen == actions) > 0.9
+    assert len(load_mixture(STORED / "lock").members.best) == len(
+        (STORED / "lock/metrics.jsonl").read_text().splitlines()
+    )
+    assert load_decoder(STORED / "lock")(observations).shape == (len(observations), 4)
