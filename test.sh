@@ -17,7 +17,7 @@ pip install --quiet --disable-pip-version-check --editable '.[test,minari]' 'tor
 ruff check .
 ruff format --check .
 mypy
-pytest --numprocesses=2 --dist=loadfile "$@"
+pytest --numprocesses=2 --dist=loadfile --durations=5 "$@"
 
 python -m build --outdir "$scratch/dist" . >"$scratch/build.log" 2>&1 || { cat "$scratch/build.log"; exit 1; }
 cd "$scratch"

@@ -48,7 +48,8 @@ def main(_: list[str]) -> None:
         world = Task(layout=layout).world(FQI().horizon)
         for source in SOURCES.value:
             command = ["maze"] if source == "uniform" else ["explore", "--rewards=none"]
-            runs, rates = common.sweep(f"{source}/{Path(layout).stem}", *command, f"--layout={layout}"), []
+            runs = common.sweep(f"{source}/{Path(layout).stem}", *command, f"--layout={layout}")
+            rates: list[float] = []
             for seed, run in zip(map(int, common.SEEDS.value), runs, strict=True):
                 if source == "uniform":
                     data = maze_transitions(maze_keys(seed)[0], world.params.layout)

@@ -29,13 +29,10 @@ def test_a_stored_run_continues(richcld):
     assert json.loads(output)["iterations"] == 2
 
 
-def test_a_stored_policy_opens_its_lock():
+def test_a_stored_policy_acts_as_it_did():
     with np.load(STORED / "lock/episodes.npz") as episodes:
-        won = episodes["rewards"][:, -1] == 1
-        observations, actions = episodes["observations"][won, 0], episodes["actions"][won, 0]
-    chosen = jax.vmap(load_policy(STORED / "lock"), (None, 0, None))(jax.random.key(0), observations, 0)
-    assert np.mean(chosen == actions) > 0.9
-    assert len(load_mixture(STORED / "lock").members.best) == len(
-        (STORED / "lock/metrics.jsonl").read_text().splitlines()
-    )
-    assert load_decoder(STORED / "lock")(observations).shape == (len(observations), 4)
+        observations = episodes["observations"][:, 1]
+    chosen = jax.vmap(load_policy(STORED / "lock"), (None, 0, None))(jax.random.key(0), observations, 1)
+    np.testing.assert_array_equal(chosen, np.load(STORED / "lock/chosen.npy"))
+    assert len(load_mixture(STORED / "lock").members.best) == 10
+    assert load_decoder(STORED / "lock")(observations).shape == (200, 4)
