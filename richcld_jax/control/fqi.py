@@ -46,6 +46,11 @@ class HeadPolicy(struct.PyTreeNode):
 class FQI(Planning):
     """Plans for the rewards and endings in a store. Relabel those to plan for another task with no new episodes."""
 
+    # Offline, no play exposes a ball whose states differ. So the balls are finer, and the policy varies its actions,
+    # or else it would push at the same wall for ever.
+    eta: float = option(0.22, "Radius of a ball, over how far one step moves the latent.", least=0)
+    capacity: int = option(2000, "Most balls in a cover; if they are too few, eta grows.", least=1, most=10_000)
+    slack: float = option(1.75, "Choose at random among actions within slack / horizon of the best value.", least=0)
     pseudobackup: str = option(
         "linear", "Back up by means over balls, or by Lipschitz regression.", choices=("linear", "continuous")
     )
@@ -74,7 +79,7 @@ class FQI(Planning):
             used=used[None],
             shape=(self.capacity, len(actions)),
         )
-        best = best_actions(self.greedy_values(model, model.mean_rewards()))
+        best = best_actions(self.greedy_values(model, model.mean_rewards()), self.slack / self.horizon)
         return BallPolicy(
             trees.stack([decoder.params]), decoder.scaling, cover.centres[None], best, actions, decoder.module
         )

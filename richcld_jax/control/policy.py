@@ -64,5 +64,9 @@ def latent_of(policy: Any, params: Params, observation: ArrayLike) -> Float[Arra
     return decode(policy.decoder, params, policy.scaling(observation[None]))
 
 
-def best_actions(q_values: Float[Array, "horizon states actions"]) -> UInt8[Array, "horizon states bytes"]:
-    return jnp.packbits(q_values == q_values.max(axis=-1, keepdims=True), axis=-1)
+def best_actions(
+    q_values: Float[Array, "horizon states actions"], slack: float = 0.0
+) -> UInt8[Array, "horizon states bytes"]:
+    """The actions whose value is the largest or, where that is positive, within a share `slack` of it."""
+    largest = q_values.max(axis=-1, keepdims=True)
+    return jnp.packbits(q_values >= largest - slack * jnp.maximum(largest, 0), axis=-1)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from richcld_jax.control.fqi import FQI
+from richcld_jax.control.policy import best_actions
 from richcld_jax.cover import grid
 from richcld_jax.data.reading import episodes_from_arrays
 from richcld_jax.data.scaling import Scaling
@@ -22,10 +23,17 @@ def test_random_play_on_a_line_plans_to_either_end(pseudobackup):
     @jax.jit
     def first_actions(side):
         arrived = side * data.frames[data.after, 0] > 3
-        policy = FQI(horizon=8, pseudobackup=pseudobackup).plan(
+        policy = FQI(horizon=8, slack=0.0, pseudobackup=pseudobackup).plan(
             key, decoder, data.replace(rewards=1.0 * arrived, terminals=arrived), grid(-1, 1, 3)
         )
         return jax.vmap(policy, (None, 0, None))(key, np.array([[-2.0], [0.0], [2.0]]), 0)[:, 0]
 
     assert first_actions(1).tolist() == [1, 1, 1]
     assert first_actions(-1).tolist() == [-1, -1, -1]
+
+
+def test_slack_admits_nearly_best_actions_only_where_there_is_something_to_gain():
+    q_values = np.array([[[1.0, 0.96, 0.9], [-1.0, -1.01, -2.0]]])
+    assert np.unpackbits(np.asarray(best_actions(q_values, 0.05)), axis=-1, count=3).tolist() == [
+        [[1, 1, 0], [1, 0, 0]]
+    ]
