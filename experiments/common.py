@@ -40,7 +40,14 @@ def spread(values: Iterable[float]) -> str:
     return f"{array.mean():.3f}" + (f" ({array.min():.3f} to {array.max():.3f})" if len(array) > 1 else "")
 
 
+def mean_and_errors(values: Iterable[float], digits: int = 2) -> str:
+    """The mean, give or take two standard errors."""
+    array = np.array(list(values), float)
+    errors = f" ± {2 * array.std(ddof=1) / len(array) ** 0.5:.{digits}f}" if len(array) > 1 else ""
+    return f"{array.mean():.{digits}f}{errors}"
+
+
 def write_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, ["---"] * len(header), *rows))
-    Path(OUT.value, "table.md").write_text(table)
+    Path(OUT.value, "table.md").write_text(table, encoding="utf-8")
     print(table)

@@ -112,6 +112,23 @@ def nearest(centres: Float[Array, "centres width"], points: Float[Array, "points
     return jax.lax.map(assign, _in_blocks(points, centres[0], size)).ravel()[: len(points)]
 
 
+def k_means(
+    centres: Float[Array, "centres width"], points: Float[Array, "points width"], steps: int = 5
+) -> Float[Array, "centres width"]:
+    """The centres after some of Lloyd's steps. One that no point is nearest to starts again from a point.
+
+    >>> k_means(jnp.zeros((2, 1)), jnp.array([[0.0], [1.0], [8.0], [9.0]])).tolist()
+    [[8.5], [0.5]]
+    """
+
+    def step(_: Array, centres: Array) -> Array:
+        balls = nearest(centres, points)
+        counts, totals = ball_counts(balls, len(centres))[:, None], jax.ops.segment_sum(points, balls, len(centres))
+        return jnp.where(counts > 0, totals / jnp.maximum(counts, 1), points[np.arange(len(centres)) % len(points)])
+
+    return jax.lax.fori_loop(0, steps, step, centres)
+
+
 def _in_blocks(points: Array, filler: Array, size: int) -> Float[Array, "blocks size width"]:
     size = min(size, len(points))
     return jnp.concatenate([points, jnp.tile(filler, (-len(points) % size, 1))]).reshape(-1, size, points.shape[1])

@@ -27,6 +27,12 @@ def option(
     return dataclasses.field(default=default, metadata={**metadata, "pytree_node": isinstance(default, float)})
 
 
+def inherited(config: type, name: str, default: T) -> T:
+    """A base class's option with another default."""
+    [field] = (field for field in options_of(config) if field.name == name)
+    return dataclasses.field(default=default, metadata=field.metadata)
+
+
 def options_of(config: Any) -> list[dataclasses.Field]:
     """The fields of a dataclass, or of its instance, that were declared with `option`."""
     return [field for field in dataclasses.fields(config) if "help" in field.metadata]

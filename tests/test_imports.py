@@ -7,7 +7,7 @@ import richcld_jax
 
 LAYERS = (
     "errors options trees optimiser losses networks cover pseudobackup data envs objectives "
-    "control analysis runs cli __main__"
+    "control theory analysis runs cli __main__"
 )
 
 

@@ -8,22 +8,12 @@ from pathlib import Path
 from absl import app, flags
 
 from experiments import common
+from experiments.recipe.variants import ABLATIONS
 from richcld_jax.analysis.maze_scores import SCORES
 
 VARIANTS = {
     "defaults": [],
-    "nolipschitz": ["--nolipschitz"],
-    "cold_start": ["--nowarm_start"],
-    "no_novelty": ["--novelty=0"],
-    "scalar_discriminators": ["--outputs=1"],
-    "spread_whitening": ["--whitening=spread"],
-    "no_whitening": ["--whitening=none"],
-    "spectral_heads": ["--head_kind=spectral"],
-    "no_latent_penalty": ["--latent_penalty=0"],
-    "no_weight_decay": ["--weight_decay=0"],
-    "no_averaging": ["--averaging=0"],
-    "no_ascent": ["--discriminator_steps=0", "--threshold=0"],
-    "larger_set": ["--max_discriminators=8"],
+    **ABLATIONS,
     "four_times_longer": ["--iterations=160", "--threshold=0"],
     "mixer": ["--decoder=mixer"],
 }

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jaxtyping import Float
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle
 
-from richcld_jax.analysis.maze_plots import draw_walls, panels
+from richcld_jax.analysis.maze_plots import draw_task, panels
 from richcld_jax.envs.layout import Layout
 
 CELLS = 40
@@ -41,9 +40,5 @@ def maze_figure(
     routes.plot(*paths.T, color="tab:blue", alpha=0.3, linewidth=1)
     routes.set_xlabel("paths of the greedy policy")
     for axes in (coverage, value_map, routes):
-        draw_walls(axes, layout.walls)
-        if layout.goal is not None:
-            axes.add_patch(
-                Circle(tuple(np.asarray(layout.goal)), float(layout.goal_radius), fill=False, color="tab:red")
-            )
+        draw_task(axes, layout)
     return figure

@@ -42,27 +42,41 @@ def score_embedding(
     walls: Float[np.ndarray, "_ 4"],
 ) -> MazeScores:
     """Scores the latents of about 10,000 positions, drawn independently and uniformly from the free space."""
-    positions, latents = np.asarray(positions, float), np.asarray(latents, float)
-    links = open_links(positions, np.asarray(walls, float))
-    on_foot = csgraph.dijkstra(links, directed=False, indices=np.arange(SOURCES))
-    by_air, by_latent = (spatial.distance.cdist(points[:SOURCES], points) for points in (positions, latents))
-    clusterings = np.array([cluster(latents, count) for count in CLUSTER_COUNTS])
+    return MazeScorer(positions, walls)(latents)
 
-    def shared_cluster_rate(pairs: np.ndarray) -> np.ndarray:
-        first, second = np.nonzero(pairs & (by_air < 0.1))
-        return (clusterings[:, first] == clusterings[:, second]).mean(axis=1) if len(first) else np.array(np.nan)
 
-    nearest = len(positions) // 100
-    walkable = on_foot <= np.partition(on_foot, 2 * nearest, axis=1)[:, [2 * nearest]]
-    nearby = np.argpartition(by_latent, nearest, axis=1)[:, :nearest]
-    ranked = by_air[:, ::10] < 0.5
-    return MazeScores(
-        wall_leak=float(np.mean(shared_cluster_rate(on_foot > 0.3) / shared_cluster_rate(on_foot < 0.11))),
-        cohesion=float(np.mean([largest_piece_share(links, clusters) for clusters in clusterings])),
-        geodesic_rho=float(stats.spearmanr(by_latent[:, ::10][ranked], on_foot[:, ::10][ranked]).statistic),
-        neighbours=float(np.take_along_axis(walkable, nearby, axis=1).mean()),
-        clusters=clusterings[0],
-    )
+class MazeScorer:
+    """`score_embedding` for any number of latents of the same positions, whose walking distances are found once."""
+
+    def __init__(self, positions: Float[np.ndarray, "points 2"], walls: Float[np.ndarray, "_ 4"]) -> None:
+        positions = np.asarray(positions, float)
+        self.links = open_links(positions, np.asarray(walls, float))
+        on_foot = csgraph.dijkstra(self.links, directed=False, indices=np.arange(SOURCES))
+        by_air = spatial.distance.cdist(positions[:SOURCES], positions)
+        self.across_walls, self.in_the_open = (
+            np.nonzero(by & (by_air < 0.1)) for by in (on_foot > 0.3, on_foot < 0.11)
+        )
+        self.nearest = len(positions) // 100
+        self.walkable = on_foot <= np.partition(on_foot, 2 * self.nearest, axis=1)[:, [2 * self.nearest]]
+        self.ranked = by_air[:, ::10] < 0.5
+        self.ranked_on_foot = on_foot[:, ::10][self.ranked]
+
+    def __call__(self, latents: Float[np.ndarray, "points latent"]) -> MazeScores:
+        latents = np.asarray(latents, float)
+        by_latent = spatial.distance.cdist(latents[:SOURCES], latents)
+        clusterings = np.array([cluster(latents, count) for count in CLUSTER_COUNTS])
+
+        def shared_cluster_rate(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return (clusterings[:, first] == clusterings[:, second]).mean(axis=1) if len(first) else np.array(np.nan)
+
+        nearby = np.argpartition(by_latent, self.nearest, axis=1)[:, : self.nearest]
+        return MazeScores(
+            wall_leak=float(np.mean(shared_cluster_rate(*self.across_walls) / shared_cluster_rate(*self.in_the_open))),
+            cohesion=float(np.mean([largest_piece_share(self.links, clusters) for clusters in clusterings])),
+            geodesic_rho=float(stats.spearmanr(by_latent[:, ::10][self.ranked], self.ranked_on_foot).statistic),
+            neighbours=float(np.take_along_axis(self.walkable, nearby, axis=1).mean()),
+            clusters=clusterings[0],
+        )
 
 
 def cluster(latents: Float[np.ndarray, "points latent"], count: int = CLUSTER_COUNTS[0]) -> Int[np.ndarray, "points"]:

@@ -21,7 +21,8 @@ def main(flags: Flags) -> None:
     suggested = task.suggested(**({"horizon": flags["horizon"]} if flags.given("horizon") else {}))
     flags.set_defaults(suggested)
     training.add_objective_flags(flags, name_of(type(suggested.objective.decoder)))
-    flags.set_defaults(suggested.objective)
+    if flags["objective"] == "bcrl":
+        flags.set_defaults(suggested.objective)
     flags.parse()
 
     task, objective, pretrained, other_flags = flags.build(Task), training.build_objective(flags), None, {}

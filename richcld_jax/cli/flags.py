@@ -1,6 +1,6 @@
 """absl flags made from the configs' options, so that a default is written once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,11 +30,12 @@ class Flags:
             raise InputError(f"two settings are both named {name}")
         DEFINERS[type(default)](name, default, help, flag_values=self.values, module_name=section)
 
-    def add_options(self, config: type, section: str = "command") -> None:
-        """A flag for each option of a config class."""
+    def add_options(self, config: type, section: str = "command", names: Mapping[str, str] | None = None) -> None:
+        """A flag for each option of a config class, or for those that `names` gives one."""
         for field in options_of(config):
             choices = f" One of {', '.join(field.metadata['choices'])}." if field.metadata["choices"] else ""
-            self.add(field.name, field.default, field.metadata["help"] + choices, section)
+            if name := field.name if names is None else names.get(field.name):
+                self.add(name, field.default, field.metadata["help"] + choices, section)
 
     def set_defaults(self, config: Any) -> None:
         for field in options_of(config):

@@ -16,6 +16,9 @@ COMMANDS = {
     "train": "learn a decoder from your own episodes",
     "encode": "write one latent for each observation of a dataset",
     "explore": "solve a sparse-reward task from its observations with CRIEE",
+    "offline": "learn a policy from a dataset on a frozen decoder",
+    "collect": "write a medium policy's episodes in MuJoCo or a maze",
+    "download": "fetch a V-D4RL dataset",
 }
 USAGE = "\n".join(
     [

@@ -7,10 +7,11 @@ from typing import Any
 from richcld_jax.cli.flags import Flags
 from richcld_jax.errors import InputError
 from richcld_jax.networks import Decoder
-from richcld_jax.objectives import Objective
-from richcld_jax.runs.catalogue import BUILT_IN, find_class
+from richcld_jax.objectives import Objective, Sum
+from richcld_jax.runs.catalogue import BUILT_IN, find_class, term_flags
 from richcld_jax.runs.folder import is_writer, to_json
 from richcld_jax.runs.host import Host
+from richcld_jax.runs.objective_names import is_sum, parse_terms
 
 
 def add_run_flags(flags: Flags, default_out: str) -> None:
@@ -24,14 +25,25 @@ def add_objective_flags(flags: Flags, default_decoder: str) -> None:
     """`--objective`, `--decoder`, and the options of the two classes that they name."""
     for kind, default in (("objective", "bcrl"), ("decoder", default_decoder)):
         names = [*BUILT_IN[kind], *({default} - BUILT_IN[kind].keys())]
-        flags.add(kind, default, f"One of {', '.join(names)}, or your own as module:Class.")
-    flags.add_options(find_class("objective", flags.peek("objective")), f"objective {flags['objective']}")
+        sums = " Sums are written bcrl+0.5*inverse." * (kind == "objective")
+        flags.add(kind, default, f"One of {', '.join(names)}, or your own as module:Class.{sums}")
+    if is_sum(text := flags.peek("objective")):
+        flags.add_options(Sum, "objective")
+        for _, name in parse_terms(text):
+            term = find_class("objective", name)
+            flags.add_options(term, f"objective {name}", term_flags(term))
+    else:
+        flags.add_options(find_class("objective", text), f"objective {text}")
     flags.add_options(_decoder_class(flags, flags["decoder"]), f"decoder {flags['decoder']}")
 
 
 def build_objective(flags: Flags, decoder: str | None = None) -> Objective:
     module: Any = flags.build(_decoder_class(flags, decoder or flags["decoder"]))
-    return flags.build(find_class("objective", flags["objective"]), decoder=module)
+    if not is_sum(flags["objective"]):
+        return flags.build(find_class("objective", flags["objective"]), decoder=module)
+    classes = [(weight, find_class("objective", name)) for weight, name in parse_terms(flags["objective"])]
+    terms = ((weight, cls(**{name: flags[flag] for name, flag in term_flags(cls).items()})) for weight, cls in classes)
+    return flags.build(Sum, decoder=module, terms=tuple(terms))
 
 
 def _decoder_class(flags: Flags, name: str) -> type:

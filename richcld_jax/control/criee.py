@@ -1,6 +1,7 @@
 """CRIEE, the paper's Algorithm 2. One `step` is a whole round: play, learn the decoder, cover, count and plan."""
 
 from functools import partial
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,7 @@ from richcld_jax.errors import InputError
 from richcld_jax.networks.decoders import Params, decode
 from richcld_jax.objectives import BCRL, Objective, State
 from richcld_jax.objectives.base import Info
+from richcld_jax.objectives.condensing import condense
 from richcld_jax.options import option
 
 MOST_STEPS = 10**9
@@ -104,7 +106,9 @@ class CRIEE(Planning):
             raise InputError(
                 f"the pretrained decoder takes observations of shape {scaling.mean.shape}, not {frame.shape}"
             )
-        latent, variables = jax.eval_shape(self.objective.decoder.init_with_output, key, jnp.zeros((1, *frame.shape)))
+        latent, variables = jax.eval_shape(self.objective.network.init_with_output, key, jnp.zeros((1, *frame.shape)))
+        if self.pretrained and jax.tree.structure(params) != jax.tree.structure(variables.get("params", {})):
+            raise InputError(f"the pretrained decoder lacks the layers that {type(self.objective).__name__} adds to it")
         rewards = jnp.zeros((layers, self.capacity, len(world.actions)))
         uniform = BallPolicy(
             params=trees.zeros(variables.get("params", {}), layers),
@@ -112,13 +116,13 @@ class CRIEE(Planning):
             centres=jnp.zeros((layers, self.capacity, latent.shape[-1])),
             best=jnp.tile(best_actions(rewards[:1, :1]), (self.horizon, self.capacity, 1)),
             actions=world.actions,
-            decoder=self.objective.decoder,
+            decoder=self.objective.network,
         )
         replay = trees.zeros(jax.eval_shape(lambda: trees.take(self.play(uniform, world, key, 0), 0)), self.episodes)
-        data = replay.transitions(world, scaling)
+        quicker, data = self.condensed(replay.transitions(world, scaling))
 
         def init_layer(key: PRNGKeyArray, layer: Array) -> State:
-            return self.layer_objective(uniform, rewards, layer, data, world).init(key, data, params)
+            return quicker.layer_objective(uniform, rewards, layer, data, world).init(key, data, params)
 
         return Exploration(
             replay=replay,
@@ -137,8 +141,9 @@ class CRIEE(Planning):
         greedy = trees.select(greedy.trial_return >= state.greedy.trial_return, greedy, state.greedy)
 
         data, orders = self.store(state, replay, world), replay.draw_orders(draw_key, self.balance)
-        learners, info = self.learn(state, data, orders, world, learn_key)
-        covers, balls = self.discretise(learners.params, replay, data, orders, world)
+        quicker, condensed = self.condensed(data)
+        learners, info = quicker.learn(state, condensed, orders, world, learn_key)
+        covers, balls = quicker.discretise(learners.params, replay, condensed, orders, world)
         replay = replay.replace(balls=balls)
         policy = state.policy.replace(
             params=learners.params,
@@ -239,6 +244,10 @@ class CRIEE(Planning):
             )
         return data.replace(jitter=self.jitter) if data.frames.ndim == 2 else data
 
+    def condensed(self, data: Transitions) -> tuple[Self, Transitions]:
+        objective, data = condense(self.objective, data)
+        return self.replace(objective=objective), data
+
     def learn(
         self, state: Exploration, data: Transitions, orders: Array, world: World, key: PRNGKeyArray
     ) -> tuple[State, Info]:
@@ -281,7 +290,7 @@ class CRIEE(Planning):
             params: Params, order: Array, used: Array, observations: Array | None = None
         ) -> tuple[Cover, Array]:
             return self.cover(
-                partial(decode, self.objective.decoder, params), data.replace(order=order), used, observations
+                partial(decode, self.objective.network, params), data.replace(order=order), used, observations
             )
 
         if self.per_step:

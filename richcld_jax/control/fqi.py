@@ -19,7 +19,7 @@ from richcld_jax.data.scaling import Scaling
 from richcld_jax.data.store import Transitions, vectors
 from richcld_jax.networks.decoders import Params, decode
 from richcld_jax.networks.heads import Head
-from richcld_jax.options import option
+from richcld_jax.options import inherited, option
 from richcld_jax.pseudobackup import continuous_pseudobackup
 
 BATCH, WIDTH = 128, 128
@@ -48,8 +48,8 @@ class FQI(Planning):
 
     # Offline, no play exposes a ball whose states differ. So the balls are finer, and the policy varies its actions,
     # or else it would push at the same wall for ever.
-    eta: float = option(0.22, "Radius of a ball, over how far one step moves the latent.", least=0)
-    capacity: int = option(2000, "Most balls in a cover; if they are too few, eta grows.", least=1, most=10_000)
+    eta: float = inherited(Planning, "eta", 0.22)
+    capacity: int = inherited(Planning, "capacity", 2000)
     slack: float = option(1.75, "Choose at random among actions within slack / horizon of the best value.", least=0)
     pseudobackup: str = option(
         "linear", "Back up by means over balls, or by Lipschitz regression.", choices=("linear", "continuous")

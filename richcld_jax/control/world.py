@@ -35,10 +35,7 @@ class World(struct.PyTreeNode):
         if not isinstance(space, spaces.Discrete | spaces.Box):
             raise InputError(f"the action space of {env.name} must be a box or discrete, not {type(space).__name__}")
         count = int(space.n) if isinstance(space, spaces.Discrete) else action_points ** math.prod(space.shape)
-        if count > MOST_ACTIONS:
-            raise InputError(
-                f"{env.name} would have {count:,} actions, and the limit is {MOST_ACTIONS:,}: see --action_points"
-            )
+        check_action_count(env.name, count)
         if isinstance(space, spaces.Discrete):
             actions = jnp.arange(count)
         else:
@@ -64,6 +61,11 @@ class World(struct.PyTreeNode):
     def positions(self, states: Any) -> Array | None:
         """Where a maze's agent was, for pictures and for setting goals. Learning never sees it."""
         return states.position if isinstance(self.env, Maze) else None
+
+
+def check_action_count(name: str, count: int) -> None:
+    if count > MOST_ACTIONS:
+        raise InputError(f"{name} would have {count:,} actions, and the limit is {MOST_ACTIONS:,}: see --action_points")
 
 
 def as_stored(observation: Any) -> Array:

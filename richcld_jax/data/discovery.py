@@ -20,6 +20,8 @@ READERS = {"plain": plain_source, "vd4rl": vd4rl_source, "ogbench": ogbench_sour
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 SUFFIXES = (".npz", *HDF5_SUFFIXES)
 UNFINISHED_SUFFIXES = (".part", ".partial", ".crdownload", ".incomplete", ".download")
+# What our own commands leave in a folder until it is whole.
+UNFINISHED = "dataset.hdf5.partial"
 
 
 def find_sources(path: Path, format: str) -> list[Source]:
@@ -46,14 +48,16 @@ def find_sources(path: Path, format: str) -> list[Source]:
     return sources
 
 
-def data_files(folder: Path) -> list[Path]:
+def data_files(folder: Path, unfinished: bool = False) -> list[Path]:
+    """The files that may hold episodes. A folder that is still filling is refused, unless it may be `unfinished`."""
+
     def natural_order(path: Path) -> tuple[list, str]:
         return [int(word) if word.isdecimal() else word for word in re.split(r"(\d+)", path.stem)], path.name
 
     files = sorted((file for file in folder.iterdir() if not file.is_dir() and file.name[0] != "."), key=natural_order)
-    for file in files:
+    for file in () if unfinished else files:
         if file.suffix in UNFINISHED_SUFFIXES and set(file.suffixes) & set(SUFFIXES):
-            raise InputError(f"{file}: cut off: this download has not finished")
+            raise InputError(f"{file}: cut off: this download or collection has not finished")
     return [file for file in files if file.suffix.lower() in SUFFIXES or (not file.suffix and h5py.is_hdf5(file))]
 
 

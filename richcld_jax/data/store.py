@@ -93,6 +93,13 @@ class Transitions(struct.PyTreeNode):
         """Training transitions, drawn uniformly with replacement."""
         return self.order[jax.random.randint(key, shape, self.held_out_count, self.count)]
 
+    def later(
+        self, key: PRNGKeyArray, transitions: Int[Array, "batch"], most: int
+    ) -> tuple[Int[Array, "batch"], Int[Array, "batch"]]:
+        """An observation from 1 to `most` steps after each transition's start, in its episode, and how many steps."""
+        gaps = jax.random.randint(key, transitions.shape, 1, jnp.clip(self.steps_left[transitions], 1, most) + 1)
+        return self.after[transitions + gaps - 1], gaps
+
     def held_out(self, size: int) -> tuple[Int[Array, "size"], Bool[Array, "size"]]:
         """Up to `size` distinct held-out transitions, and which entries hold one."""
         rows = self.order[:size]

@@ -1,6 +1,6 @@
 """Gymnax environments, and rollouts on the device."""
 
-from richcld_jax.envs.cameras import BlobCamera, PixelCamera
+from richcld_jax.envs.cameras import BlobCamera, PixelCamera, PositionCamera
 from richcld_jax.envs.layout import LAYOUTS, Layout, load_layout
 from richcld_jax.envs.lock import Lock
 from richcld_jax.envs.maze import Maze, MazeParams
@@ -14,6 +14,7 @@ __all__ = [
     "Maze",
     "MazeParams",
     "PixelCamera",
+    "PositionCamera",
     "load_layout",
     "maze_transitions",
     "uniform_views",

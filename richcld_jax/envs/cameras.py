@@ -68,5 +68,17 @@ class BlobCamera:
         return jnp.clip(jnp.round(frame), 0, 255).astype(jnp.uint8)
 
 
-Camera: TypeAlias = PixelCamera | BlobCamera
+@dataclass(frozen=True)
+class PositionCamera:
+    """The true position, for comparison. Distractors move unseen."""
+
+    distractors: int = 0
+    brightest: ClassVar[int] = 1
+    shape: ClassVar[tuple[int]] = (2,)
+
+    def draw(self, key: PRNGKeyArray, position: Float[Array, "2"], distractors: Array) -> Float[Array, "2"]:
+        return position
+
+
+Camera: TypeAlias = PixelCamera | BlobCamera | PositionCamera
 CAMERAS: dict[str, Camera] = {"pixel": PixelCamera(), "blob": BlobCamera(), "distractors": BlobCamera(distractors=3)}

@@ -9,7 +9,7 @@ from flax import struct
 from gymnax.environments import environment, spaces
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, UInt8
 
-from richcld_jax.envs.cameras import Camera, PixelCamera
+from richcld_jax.envs.cameras import Camera, PixelCamera, PositionCamera
 from richcld_jax.envs.layout import Layout, load_layout
 from richcld_jax.errors import InputError
 
@@ -104,7 +104,8 @@ class Maze(environment.Environment):
         return spaces.Box(-REACH, REACH, (2,))
 
     def observation_space(self, params: MazeParams | None = None) -> spaces.Box:
-        return spaces.Box(0, self.camera.brightest, self.camera.shape, jnp.dtype("uint8"))
+        dtype = jnp.dtype("float32" if isinstance(self.camera, PositionCamera) else "uint8")
+        return spaces.Box(0, self.camera.brightest, self.camera.shape, dtype)
 
     def state_space(self, params: MazeParams) -> spaces.Dict:
         return spaces.Dict(

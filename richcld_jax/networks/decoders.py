@@ -18,6 +18,13 @@ def decode(decoder: nn.Module, params: Params, observations: Float[Array, "batch
     return decoder.apply({"params": params}, observations)
 
 
+class Identity(nn.Module):
+    """Standardised vector observations as their own latent."""
+
+    def __call__(self, observations: Float[Array, "batch size"]) -> Float[Array, "batch size"]:
+        return observations
+
+
 class Decoder(nn.Module):
     """The setting that the built-in decoders share. A decoder of your own can be any Flax module."""
 

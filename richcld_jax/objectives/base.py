@@ -30,7 +30,11 @@ class State(struct.PyTreeNode):
 
 
 class Objective(struct.PyTreeNode):
-    """A way to train a decoder, as the pure pair `init` and `step`."""
+    """A way to train a decoder, as the pure pair `init` and `step`.
+
+    A subclass gives `loss`, and `init_heads` if it has weights of its own. One that needs more than gradient descent on
+    a loss gives `init_own`, `prepare` and `gradients` instead.
+    """
 
     decoder: nn.Module = struct.field(pytree_node=False, default=Small())
     decoder_steps: int = option(100, "Gradient steps on the decoder in an iteration.", least=1)
@@ -42,6 +46,11 @@ class Objective(struct.PyTreeNode):
 
     def __post_init__(self) -> None:
         check_options(self)
+
+    @property
+    def network(self) -> nn.Module:
+        """The module that is trained and saved: the decoder, unless the objective adds layers to it."""
+        return self.decoder
 
     def init(self, key: PRNGKeyArray, data: Transitions, params: Params | None = None) -> State:
         """The state before training, around a random decoder or the one with the given `params`."""
@@ -84,14 +93,24 @@ class Objective(struct.PyTreeNode):
         return shape[1]
 
     def random_params(self, key: PRNGKeyArray, data: Transitions) -> Params:
-        return self.decoder.init(key, data.observe(data.before[:1])).get("params", {})
+        return self.network.init(key, data.observe(data.before[:1])).get("params", {})
 
     def encoder(self, params: Params, data: Transitions, key: PRNGKeyArray | None = None) -> Encode:
         """A function from observation indices to latents. With a key, its calls share their random shifts."""
-        return lambda observations: decode(self.decoder, params, data.observe(observations, key))
+        return lambda observations: decode(self.network, params, data.observe(observations, key))
+
+    def init_heads(self, key: PRNGKeyArray, latent_size: int, data: Transitions) -> Any:
+        """The weights that are trained beside the decoder, as any pytree."""
+        return ()
+
+    def loss(
+        self, heads: Any, params: Params, data: Transitions, batch: Int[Array, "batch"], key: PRNGKeyArray
+    ) -> Float[Array, ""]:
+        """What the heads and the decoder's `params` should make small on a batch of transitions."""
+        raise InputError(f"the objective {type(self).__name__} must define `loss` or `gradients`")
 
     def init_own(self, key: PRNGKeyArray, latent_size: int, data: Transitions) -> Any:
-        raise NotImplementedError
+        return Learner.create(self.init_heads(key, latent_size, data))
 
     def prepare(self, own: Any, params: Params, data: Transitions, key: PRNGKeyArray) -> tuple[Any, Info, Array]:
         """Work done once an iteration, before the decoder moves: the new `own`, figures, and whether to stop."""
@@ -101,4 +120,5 @@ class Objective(struct.PyTreeNode):
         self, own: Any, params: Params, data: Transitions, batch: Int[Array, "batch"], key: PRNGKeyArray
     ) -> tuple[Params, Any, Float[Array, ""]]:
         """The decoder's gradient on a batch of transitions, `own` after learning from that batch, and the loss."""
-        raise NotImplementedError
+        loss, (to_heads, to_decoder) = jax.value_and_grad(self.loss, (0, 1))(own.params, params, data, batch, key)
+        return to_decoder, own.descend(to_heads, self.head_learning_rate), loss

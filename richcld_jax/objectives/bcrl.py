@@ -16,7 +16,7 @@ from richcld_jax.networks.decoders import Params, decode
 from richcld_jax.networks.heads import HEAD_KINDS, Head
 from richcld_jax.objectives.base import Info, Objective
 from richcld_jax.objectives.discriminators import CachedSet, Discriminator, LiveSet
-from richcld_jax.objectives.whitening import WHITENINGS, rescaled_like, whitening_matrix
+from richcld_jax.objectives.whitening import WHITENINGS, controlled_part, rescaled_like, whitening_matrix
 from richcld_jax.optimiser import Learner
 from richcld_jax.options import option
 
@@ -137,8 +137,10 @@ class BCRL(Objective):
         discriminator, sample = adversary.discriminator.params, data.sample(key, (self.check_size,))
         ends = data.sweep(discriminator.features, jnp.concatenate([data.before[sample], data.after[sample]]))
         before, after = jnp.split(ends, 2)
-        matrix = self.amplitude * whitening_matrix(before, after, self.whitening)
-        whitened = discriminator.replace(mean=after.mean(axis=0), matrix=matrix)
+        matrix = whitening_matrix(before, after, self.whitening)
+        if self.whitening == "control":
+            matrix @= controlled_part(before @ matrix, after @ matrix, data.action_features(sample))
+        whitened = discriminator.replace(mean=after.mean(axis=0), matrix=self.amplitude * matrix)
         return adversary.replace(discriminator=adversary.discriminator.replace(params=whitened))
 
     def ascend(self, adversary: Adversary, params: Params, data: Transitions, key: PRNGKeyArray) -> Adversary:

@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-WHITENINGS = ("step", "spread", "none")
+WHITENINGS = ("step", "control", "spread", "none")
 RIDGE = 1e-3
+FULLY_KEPT = 0.5  # of the largest share that actions explain
 
 
 def whitening_matrix(
@@ -16,6 +17,7 @@ def whitening_matrix(
     With `step`, it is their change over one transition that is made so. A feature that changes slowly then grows
     large, as its repeated backups would, and distances between outputs follow the time to walk from one state to
     the other. With `spread`, it is their deviation from the mean, and distances saturate beyond one step's reach.
+    `control` starts as `step` does, and `controlled_part` follows.
 
     >>> before, after = jnp.array([[0.0], [10.0]]), jnp.array([[2.0], [8.0]])
     >>> round(float(whitening_matrix(before, after, "step")[0, 0]), 2)
@@ -24,10 +26,36 @@ def whitening_matrix(
     size = after.shape[1]
     if kind == "none":
         return jnp.eye(size)
-    deviations = after - (before if kind == "step" else after.mean(axis=0))
+    deviations = after - (after.mean(axis=0) if kind == "spread" else before)
     variances, directions = jnp.linalg.eigh(jnp.matmul(deviations.T, deviations, precision="highest") / len(after))
     floor = RIDGE * variances.mean() + jnp.finfo(variances.dtype).eps ** 2
     return directions * jax.lax.rsqrt(size * (variances + floor)) @ directions.T
+
+
+def controlled_part(
+    before: Float[Array, "transitions outputs"],
+    after: Float[Array, "transitions outputs"],
+    actions: Float[Array, "transitions actions"],
+) -> Float[Array, "outputs outputs"]:
+    """The symmetric matrix that keeps those directions of step-whitened outputs which actions move, at the same size.
+
+    A direction counts by the share of its change that actions explain beyond what the state does, in a regression on
+    their products with the outputs. For a thing that moves on its own, that share is no more than chance gives.
+    """
+    count, size = before.shape
+    states = jnp.concatenate([jnp.ones((count, 1)), before - before.mean(axis=0)], axis=1)
+    # A regression needs far more rows than inputs; with many actions, their plain effects and the first products do.
+    effects = (states[:, :, None] * actions[:, None, :]).reshape(count, -1)[:, : count // 4]
+
+    def fitted(inputs: Array) -> Array:
+        gram = jnp.matmul(inputs.T, inputs, precision="highest")
+        return inputs @ jnp.linalg.solve(gram + jnp.diag(1e-4 * gram.diagonal() + 1e-9), inputs.T @ (after - before))
+
+    moved = fitted(jnp.concatenate([states, effects], axis=1)) - fitted(states)
+    shares, directions = jnp.linalg.eigh(size * moved.T @ moved / count)
+    shares = jnp.maximum(shares - effects.shape[1] / count, 0) + 1e-6
+    weights = jnp.square(jnp.minimum(shares / (FULLY_KEPT * shares.max()), 1))
+    return directions * (weights * jax.lax.rsqrt(jnp.square(weights).mean())) @ directions.T
 
 
 def rescaled_like(

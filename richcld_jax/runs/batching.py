@@ -80,6 +80,11 @@ def _for_all(
     return jax.lax.with_sharding_constraint(results, sharding)
 
 
+def side_key(seed: int, number: int = 0) -> PRNGKeyArray:
+    """A key for what a run draws outside training, whose own keys count up from 0."""
+    return jax.random.fold_in(jax.random.key(np.uint32(seed)), 2**32 - 1 - number)
+
+
 def _init(algorithm: Algorithm, data: Any, key: PRNGKeyArray, *_: None) -> Any:
     return algorithm.init(jax.random.fold_in(key, 0), data)
 

@@ -10,14 +10,17 @@ import jax
 import numpy as np
 
 from richcld_jax.errors import InputError, one_line
-from richcld_jax.networks import MLP, Conv, Mixer, Small
-from richcld_jax.objectives import BCRL, Objective
+from richcld_jax.networks import MLP, Conv, Identity, Mapped, Mixer, Small
+from richcld_jax.objectives import BCRL, Contrastive, Inverse, Objective, PCLaSt, Random, Sum
+from richcld_jax.objectives.weighted import SHARED, label
 from richcld_jax.options import options_of
 
 BUILT_IN: dict[str, dict[str, type]] = {
-    "objective": {"bcrl": BCRL},
+    "objective": {"bcrl": BCRL, "pclast": PCLaSt, "contrastive": Contrastive, "inverse": Inverse, "random": Random},
     "decoder": {"small": Small, "mlp": MLP, "mixer": Mixer, "conv": Conv},
 }
+# Records name these too, though no flag does.
+UNLISTED: dict[str, type] = {"sum": Sum, "mapped": Mapped, "identity": Identity}
 BASES: dict[str, type] = {"objective": Objective, "decoder": nn.Module}
 
 
@@ -41,7 +44,7 @@ def import_path(kind: str, name: str) -> Any:
 
 
 def name_of(definition: Any) -> str:
-    names = {cls: name for classes in BUILT_IN.values() for name, cls in classes.items()}
+    names = {cls: name for classes in (*BUILT_IN.values(), UNLISTED) for name, cls in classes.items()}
     return names.get(definition, f"{definition.__module__}:{definition.__qualname__}")
 
 
@@ -82,13 +85,26 @@ def build_decoder(description: dict[str, Any]) -> nn.Module:
 
     if "class" not in description:
         raise InputError(f"the decoder holds {description['named']}, which cannot be rebuilt from its name")
-    cls = find_class("decoder", description["class"])
+    cls = UNLISTED.get(description["class"]) or find_class("decoder", description["class"])
+    if not issubclass(cls, nn.Module):
+        raise InputError(f"{description['class']} is not a decoder")
     defaults = {field.name: describe(field.default) for field in dataclasses.fields(cls)}
     return cls(**{name: build(value) for name, value in description.items() if value != defaults.get(name, value)})
+
+
+def term_flags(objective: type) -> dict[str, str]:
+    """The flag of each setting that an objective keeps for itself as a term of a sum."""
+    return {
+        field.name: f"{label(objective)}.{field.name}" for field in options_of(objective) if field.name not in SHARED
+    }
 
 
 def flags_of(config: Any) -> dict[str, Any]:
     """The flags that make a config, with those of its decoder."""
     flags = {kind: name_of(type(config)) for kind, base in BASES.items() if isinstance(config, base)}
     flags |= {field.name: describe(getattr(config, field.name)) for field in options_of(config)}
+    if isinstance(config, Sum):
+        flags["objective"] = "+".join(f"{float(weight)}*{name_of(type(term))}" for weight, term in config.terms)
+        for _, term in config.terms:
+            flags |= {flag: describe(getattr(term, name)) for name, flag in term_flags(type(term)).items()}
     return flags | (flags_of(config.decoder) if isinstance(config, Objective) else {})

@@ -21,6 +21,7 @@ from richcld_jax.envs import Maze
 from richcld_jax.envs.maze_data import uniform_views
 from richcld_jax.envs.rollouts import rollouts
 from richcld_jax.errors import InputError
+from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import describe, describe_fields, flags_of, name_of, tree_digest
 from richcld_jax.runs.folder import RunFolder
 from richcld_jax.runs.history import Row
@@ -71,7 +72,7 @@ def explore(
         "action_points": task.action_points,
     }
     about_criee = describe_fields(criee.replace(pretrained=None)) | {"pretrained": tree_digest(criee.pretrained)}
-    settings = {"command": "explore", **about_world, **about_criee, "network": describe(criee.objective.decoder)}
+    settings = {"command": "explore", **about_world, **about_criee, "network": describe(criee.objective.network)}
     flags = (
         flags_of(task) | {"env": name, "layout": layout_flag(task.layout)} | flags_of(criee) | flags_of(criee.objective)
     )
@@ -96,8 +97,8 @@ def product(state: Exploration) -> dict[str, Any]:
 
 
 def conclude(job: Job, criee: CRIEE) -> Explored:
-    state, world, key = job.state, job.data, jax.random.fold_in(jax.random.key(np.uint32(job.seed)), 2**32 - 2)
-    metrics = {name: value for name, value in job.rows[-1].items() if name != "iteration"} | {"rounds": len(job.rows)}
+    state, world, key = job.state, job.data, side_key(job.seed, 1)
+    metrics = job.last_figures | {"rounds": len(job.rows)}
     mixture = Mixture(jax.device_put(product(state)["mixture"])) if criee.mixture else None
     if mixture:
         figures = evaluate(mixture, world, key, criee.test_episodes, criee.horizon)
@@ -108,8 +109,7 @@ def conclude(job: Job, criee: CRIEE) -> Explored:
     if job.folder:
         save_episodes(job.folder, replay, world)
         draw(job.folder, job.rows, criee, state, replay, world, key)
-        job.folder.write_json("metrics.json", metrics)
-    return Explored(jax.device_put(state.greedy.policy), mixture, replay, metrics, job.rows)
+    return Explored(jax.device_put(state.greedy.policy), mixture, replay, job.report(metrics), job.rows)
 
 
 def save_episodes(folder: RunFolder, replay: Replay, world: World) -> None:

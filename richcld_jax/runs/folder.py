@@ -17,8 +17,10 @@ from richcld_jax.errors import InputError, one_line
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
+# Settings that older records lack, with the value at which those runs were made.
+LATER_SETTINGS = {"mixed_precision": False}
 # A folder that holds one of these but no record is somebody else's.
-OUTPUTS = ("flags.txt", "metrics.json*", "checkpoint", "tensorboard", "*.png", "embedding.npz", "episodes.npz")
+OUTPUTS = ("flags.txt", "metrics.json*", "checkpoint", "tensorboard", "*.png", "*.gif", "embedding.npz", "episodes.npz")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class RunFolder:
             return
         record = read_record(self.path)
         old, new = flatten_dict(record["settings"]), flatten_dict(json.loads(json.dumps(self.settings)))
+        old = {key: LATER_SETTINGS[key[-1]] for key in new if key[-1] in LATER_SETTINGS} | old
         changes = [
             f"{[word for word in key if word != 'class'][-1]} was {old[key]}, now {new[key]}"
             for key in old
@@ -99,7 +102,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that appears under its name only once it is whole."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with partial.open("w+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -13,6 +13,7 @@ import jax
 from richcld_jax.data.store import Transitions
 from richcld_jax.errors import InputError
 from richcld_jax.objectives import Objective, State
+from richcld_jax.objectives.condensing import condense
 from richcld_jax.runs.catalogue import describe
 from richcld_jax.runs.folder import RunFolder
 from richcld_jax.runs.history import Row
@@ -57,7 +58,7 @@ def claimed(folders: dict[int, RunFolder | None]) -> Iterator[None]:
 
 
 def objective_settings(objective: Objective) -> dict[str, Any]:
-    return {"objective": describe(objective), "network": describe(objective.decoder)}
+    return {"objective": describe(objective), "network": describe(objective.network)}
 
 
 def learn_decoders(
@@ -77,8 +78,10 @@ def learn_decoders(
     def product(data: Transitions, state: State) -> dict[str, Any]:
         return {"params": state.params, "scaling": data.observation_scaling}
 
+    # Seeds that share a store must go on sharing it.
+    condensed = {id(data): condense(objective, data) for data in {id(data): data for data in stores}.values()}
     jobs = [
-        Job(objective, data, seed, folder, partial(product, data))
+        Job(*condensed[id(data)], seed, folder, partial(product, data))
         for data, (seed, folder) in zip(stores, folders.items(), strict=True)
     ]
     results = []
@@ -86,13 +89,9 @@ def learn_decoders(
         run_jobs(jobs, iterations, host)
         for job in jobs:
             decoder = TrainedDecoder(
-                objective.decoder, **jax.device_get(job.product(job.state)), stack=job.data.stacks.shape[1]
+                objective.network, **jax.device_get(job.product(job.state)), stack=job.data.stacks.shape[1]
             )
-            last = {name: value for name, value in (job.rows or [{}])[-1].items() if name != "iteration"}
-            metrics = (
-                evaluate(decoder, job) | last | {"iterations": len(job.rows), "converged": bool(job.state.converged)}
-            )
-            if job.folder:
-                job.folder.write_json("metrics.json", metrics)
+            progress = {"iterations": len(job.rows), "converged": bool(job.state.converged)}
+            metrics = job.report(evaluate(decoder, job) | job.last_figures | progress)
             results.append(Result(decoder, metrics, job.rows))
     return results

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import numpy as np
 from tqdm import tqdm
 
@@ -29,6 +30,7 @@ class Job:
     Attributes:
         product: picks from a state the arrays that users load later, which are saved beside it.
         grows: whether the state's arrays are longer under a larger budget.
+        measure: figures that the host adds to an iteration's, from its state.
     """
 
     algorithm: Algorithm
@@ -37,8 +39,19 @@ class Job:
     folder: RunFolder | None = None
     product: Callable[[Any], Any] = lambda state: None
     grows: bool = False
+    measure: Callable[[Any], dict[str, float]] | None = None
     state: Any = None
     rows: list[Row] = field(default_factory=list)
+
+    @property
+    def last_figures(self) -> Row:
+        return {name: value for name, value in (self.rows or [{}])[-1].items() if name != "iteration"}
+
+    def report(self, metrics: dict[str, Any]) -> dict[str, Any]:
+        """Writes the run's final figures, and gives them back."""
+        if self.folder:
+            self.folder.write_json("metrics.json", metrics)
+        return metrics
 
     def save(self) -> None:
         if self.folder and is_writer():
@@ -92,10 +105,11 @@ def run_jobs(jobs: Sequence[Job], iterations: int, host: Host | None = None) -> 
             states = stepped
             for number, (job, (info, _, converged)) in enumerate(zip(jobs, outcomes, strict=True)):
                 if running[number]:
-                    record[number](_row(len(job.rows) + 1, info))
+                    measured = job.measure(batch.split(states)[number]) if job.measure else {}
+                    record[number](_row(len(job.rows) + 1, info | jax.tree.map(np.float64, measured)))
                     running[number] = len(job.rows) < iterations and not converged
             bar.set_postfix(
-                {name: float(value) for name, value in outcomes[0][0].items() if name in SHOWN}, refresh=False
+                {name: value for name, value in jobs[0].last_figures.items() if name in SHOWN}, refresh=False
             )
             bar.update()
         save()

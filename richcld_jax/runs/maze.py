@@ -16,6 +16,7 @@ from richcld_jax.envs import LAYOUTS, PixelCamera, load_layout, maze_transitions
 from richcld_jax.envs.cameras import CAMERAS
 from richcld_jax.objectives import BCRL, Objective
 from richcld_jax.options import check_options, option
+from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import describe_fields, flags_of, tree_digest
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.learning import Out, Result, Seed, learn_decoders, objective_settings, plan_folders
@@ -86,8 +87,8 @@ def run_maze(
 
 
 def maze_keys(seed: int) -> jax.Array:
-    """Keys for the rollouts and for the scored points, apart from those that training folds from the seed."""
-    return jax.random.split(jax.random.fold_in(jax.random.key(np.uint32(seed)), 2**32 - 1))
+    """Keys for the rollouts and for the scored points."""
+    return jax.random.split(side_key(seed))
 
 
 def layout_flag(source: str | os.PathLike) -> str:

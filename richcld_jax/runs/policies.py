@@ -1,30 +1,54 @@
-"""Loading the policies that `explore` saved."""
+"""Loading the policies that `explore` and `offline` saved."""
 
 import os
 from pathlib import Path
+from typing import Any
 
 import flax.linen as nn
 import jax
 
+from richcld_jax.control.cloning import Actor
+from richcld_jax.control.fqi import HeadPolicy
+from richcld_jax.control.frozen import FrozenPolicy, OnLatents
 from richcld_jax.control.policy import BallPolicy, Mixture
 from richcld_jax.data.scaling import Scaling
 from richcld_jax.errors import InputError
+from richcld_jax.networks import Head, Identity, Perceptron
 from richcld_jax.runs.trained import load_product
 
 
-def load_policy(run: str | os.PathLike, module: nn.Module | None = None) -> BallPolicy:
-    """The greedy policy: `policy(key, observation, step)` is an action. `module` is as for `load_decoder`."""
-    return _load(run, module, "greedy")
+def load_policy(run: str | os.PathLike, module: nn.Module | None = None) -> BallPolicy | FrozenPolicy:
+    """A run's final policy: `policy(key, observation, step)` is an action. `module` is as for `load_decoder`."""
+    _, module, product = load_product(Path(run), module)
+    if "on_latents" not in product:
+        return BallPolicy(**_fields(_part(run, product, "greedy")), decoder=module)
+    fields = _fields(product)
+    return FrozenPolicy(**fields | {"on_latents": _on_latents(fields["on_latents"])}, decoder=module)
 
 
 def load_mixture(run: str | os.PathLike, module: nn.Module | None = None) -> Mixture:
     """The uniform mixture of every round's policy, which is what the paper's CRIEE returns."""
-    return Mixture(_load(run, module, "mixture"))
-
-
-def _load(run: str | os.PathLike, module: nn.Module | None, name: str) -> BallPolicy:
     _, module, product = load_product(Path(run), module)
+    return Mixture(BallPolicy(**_fields(_part(run, product, "mixture")), decoder=module))
+
+
+def _part(run: str | os.PathLike, product: dict[str, Any], name: str) -> dict[str, Any]:
     if name not in product:
         raise InputError(f"{run} holds no {name} policy")
-    arrays = jax.device_put(product[name])
-    return BallPolicy(**{"params": {}} | arrays | {"scaling": Scaling(**arrays["scaling"])}, decoder=module)
+    return product[name]
+
+
+def _fields(arrays: dict[str, Any]) -> dict[str, Any]:
+    """What every policy with a decoder has. One with no weights saved none."""
+    arrays = jax.device_put(arrays)
+    return {"params": {}} | arrays | {"scaling": Scaling(**arrays["scaling"])}
+
+
+def _on_latents(arrays: dict[str, Any]) -> OnLatents:
+    if "best" in arrays:
+        return BallPolicy(**_fields(arrays), decoder=Identity())
+    if "heads" in arrays:
+        return HeadPolicy(**_fields(arrays) | {"heads": Head(**arrays["heads"], kind="orthogonal")}, decoder=Identity())
+    layers = {name: [part[str(layer)] for layer in range(len(part))] for name, part in arrays["network"].items()}
+    action_scaling = Scaling(**arrays["action_scaling"]) if "action_scaling" in arrays else None
+    return Actor(Perceptron(**layers), Scaling(**arrays["scaling"]), action_scaling)

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnax
-import jax
-import numpy as np
 from gymnax.environments.environment import Environment
 
 from richcld_jax.control.criee import CRIEE
@@ -17,12 +15,13 @@ from richcld_jax.errors import InputError
 from richcld_jax.networks import MLP
 from richcld_jax.objectives import BCRL
 from richcld_jax.options import check_options, option
+from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import import_path
 
-# The lock's states are few and its observations noisy: coarse balls, a decoder kept from memorising the noise, and
-# bonuses that outweigh the small reward for going wrong, which is also what tells a live state from a dead one.
-LOCK = {"eta": 0.5, "jitter": 0.5, "balance": 0.25, "bonus_scale": 1.0, "state_bonus_scale": 1.0, "greedy_batches": 2}
-LOCK_BCRL: dict[str, Any] = {"predict_rewards": True, "weight_decay": 0.5}
+# The lock's states are few and its observations noisy: a decoder kept from memorising the noise, and bonuses that
+# outweigh the small reward for going wrong, which is also what tells a live state from a dead one.
+LOCK = {"eta": 0.3, "jitter": 0.5, "balance": 0.25, "bonus_scale": 1.0, "state_bonus_scale": 1.0, "greedy_batches": 2}
+LOCK_BCRL: dict[str, Any] = {"predict_rewards": True, "reward_weight": 2.0, "weight_decay": 0.2, "latent_penalty": 0.0}
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Task:
             params = params or MazeParams(layout=load_layout(self.layout), max_steps_in_episode=horizon)
         elif env == "lock":
             env = Lock(horizon)
-            params = params or env.random_params(jax.random.fold_in(jax.random.key(np.uint32(seed)), 2**32 - 1))
+            params = params or env.random_params(side_key(seed))
         elif isinstance(env, str):
             env = make_environment(env)
         return World.create(env, params, self.action_points)
@@ -56,7 +55,9 @@ class Task:
         suited: dict[str, Any] = {}
         if self.env == "lock" or isinstance(self.env, Lock):
             horizon = settings.get("horizon", getattr(self.env, "horizon", Lock.horizon))
-            sizes = {"batch_episodes": horizon, "episodes": 20 * horizon * (horizon + 4), "capacity": 8 * horizon}
+            sizes = {"batch_episodes": horizon, "episodes": 20 * horizon * (horizon + 4), "capacity": 12 * horizon}
+            # The deepest states are the rarest, and a longer lock needs more training to tell them apart.
+            sizes["round_iterations"] = max(2, horizon // 6)
             suited = {"objective": BCRL(decoder=MLP(), **LOCK_BCRL), "horizon": horizon, **sizes, **LOCK}
         elif self.env != "maze" and not isinstance(self.env, Maze):
             env = make_environment(self.env) if isinstance(self.env, str) else self.env

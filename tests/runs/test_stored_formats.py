@@ -36,3 +36,10 @@ def test_a_stored_policy_acts_as_it_did():
     np.testing.assert_array_equal(chosen, np.load(STORED / "lock/chosen.npy"))
     assert len(load_mixture(STORED / "lock").members.best) == 10
     assert load_decoder(STORED / "lock")(observations).shape == (200, 4)
+
+
+def test_a_stored_run_continues_though_its_decoder_has_gained_a_setting(richcld, refusal):
+    shutil.copytree(STORED / "conv", "run")
+    flags = "--flagfile=run/flags.txt", f"--data={STORED / 'data.npz'}", "--out=run"
+    assert "mixed_precision was False, now True" in refusal("train", *flags, "--mixed_precision")
+    assert "after iteration 1" in richcld("train", *flags)[2]

@@ -1,0 +1,17 @@
+"""`richcld collect`."""
+
+from pathlib import Path
+
+from richcld_jax.cli.flags import Flags
+from richcld_jax.runs.collect import Collection, collect
+from richcld_jax.runs.folder import to_json
+
+
+def main(flags: Flags) -> None:
+    flags.add_options(Collection)
+    flags.add("out", "", "Folder for the dataset; the same command resumes it.")
+    flags.add("seed", 0, "Seed of every random choice.")
+    flags.add("progress", True, "Show progress bars.")
+    flags.parse()
+    out = Path(flags.required("out")).expanduser()
+    print(to_json({"out": str(out), **collect(flags.build(Collection), out, flags["seed"], flags["progress"])}))

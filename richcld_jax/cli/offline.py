@@ -1,0 +1,37 @@
+"""`richcld offline`."""
+
+from pathlib import Path
+
+from richcld_jax.cli import training
+from richcld_jax.cli.datasets import add_data_flags, data_flags, read_data
+from richcld_jax.cli.flags import Flags
+from richcld_jax.control.frozen import LatentFQI
+from richcld_jax.errors import InputError
+from richcld_jax.runs.offline import ALGORITHMS, OfflineRun, offline
+from richcld_jax.runs.tasks import task_layout
+from richcld_jax.runs.trained import load_decoder
+
+LONGEST_PLAN = 1000
+
+
+def main(flags: Flags) -> None:
+    add_data_flags(flags)
+    flags.add("run", "", "The folder of a run that trained a decoder. Vector observations need none.")
+    flags.add_options(OfflineRun)
+    training.add_run_flags(flags, "runs/offline-DATA-seedN")
+    flags.add("algorithm", "td3_bc", f"One of {', '.join(ALGORITHMS)}.")
+    if (name := flags.peek("algorithm")) not in ALGORITHMS:
+        raise InputError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {name!r}")
+    flags.add_options(ALGORITHMS[name], f"algorithm {name}")
+    flags.parse()
+
+    run, algorithm = flags.build(OfflineRun), flags.build(ALGORITHMS[name])
+    is_maze = bool(run.task and task_layout(run.task))
+    folder = Path(flags["run"]).expanduser().resolve() if flags["run"] else None
+    decoder, episodes = load_decoder(folder) if folder else None, read_data(flags)
+    if isinstance(algorithm, LatentFQI) and not (flags.given("horizon") or is_maze):
+        algorithm = algorithm.replace(horizon=min(int(episodes.lengths.max()), LONGEST_PLAN))
+    arguments = training.run_arguments(flags, f"offline-{Path(flags['data']).resolve().stem}")
+    others = data_flags(flags) | {"run": folder or ""}
+    results = offline(episodes, decoder, run, algorithm, source=flags["data"], **arguments, other_flags=others)
+    training.print_metrics(results, arguments)
