@@ -31,10 +31,13 @@ def condense(objective: AnyObjective, data: Transitions) -> tuple[AnyObjective, 
     ):
         return objective, data
     result = jax.eval_shape(partial(waves_of, small), data.frames)
-    if result.size * result.dtype.itemsize > min(data.frames.size * data.frames.dtype.itemsize / 2, MOST_BYTES):
+    if result.size * result.dtype.itemsize * data.stacks.shape[1] > min(data.frames.size * data.frames.dtype.itemsize / 2, MOST_BYTES):
         return objective, data
     scaling = data.observation_scaling.replace(mean=waves_of(small, data.observation_scaling.mean[None])[0])
-    return without_front_end(objective), data.replace(frames=waves_of(small, data.frames), observation_scaling=scaling)
+    data = data.replace(frames=waves_of(small, data.frames), observation_scaling=scaling)
+    if data.stacks.shape[1] > 1:  # interleaving the channels of a stack costs more than the rest of a step
+        data = data.replace(frames=_stacked(data), stacks=jnp.arange(data.observation_count)[:, None])
+    return without_front_end(objective), data
 
 
 def without_front_end(objective: AnyObjective) -> AnyObjective:
@@ -42,6 +45,11 @@ def without_front_end(objective: AnyObjective) -> AnyObjective:
     small = _encoder(objective)
     rest = MLP(small.latent_size, small.decoder_width)
     return objective.replace(decoder=objective.decoder.clone(encoder=rest) if small is not objective.decoder else rest)
+
+
+@jax.jit
+def _stacked(data: Transitions) -> Array:
+    return jax.lax.map(lambda number: data.stored(number[None])[0], jnp.arange(data.observation_count))
 
 
 def _encoder(objective: Objective) -> Any:

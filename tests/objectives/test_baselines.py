@@ -62,11 +62,11 @@ def test_pclasts_map_loss_by_hand():
 
 @pytest.mark.parametrize("objective", [Inverse, PCLaSt])
 def test_a_condensed_store_gives_the_same_latents(objective):
-    frames = np.random.default_rng(0).integers(0, 256, (3, 50, 20, 28, 3), np.uint8)
+    frames = np.random.default_rng(0).integers(0, 256, (3, 50, 24, 28, 3), np.uint8)
     data = episodes_from_arrays(frames, np.full((3, 49, 1), 0.5)).transitions(stack=2)
     slow = objective(decoder=Small(latent_size=3, frequencies=5))
     (quick, condensed), params = condense(slow, data), slow.random_params(KEY, data)
-    assert condensed.frames.shape == (150, 5, 5, 3)
+    assert condensed.frames.shape == (150, 5, 5, 6)
     latents = [
         decode(each.network, params, store.observe(jnp.arange(150)))
         for each, store in ((slow, data), (quick, condensed))

@@ -16,7 +16,7 @@ from tests.probes import drift, explained
 SMALL = {"decoder": MLP(latent_size=4, decoder_width=32), "batch_size": 64, "learning_rate": 3e-3}
 OBJECTIVES = {name: cls(**SMALL) for name, cls in BUILT_IN["objective"].items()}
 OBJECTIVES["sum"] = Sum(**SMALL, terms=((1.0, Contrastive()), (0.5, Inverse())))
-OBJECTIVES["bcrl"] = BCRL(**SMALL, check_size=256, head_width=16, discriminator_steps=2)
+OBJECTIVES["bcrl"] = BCRL(**SMALL, check_size=256, head_width=32, discriminator_steps=2, threshold=0.0)
 KEYS = jax.random.split(jax.random.key(0), 2)
 
 
