@@ -34,6 +34,10 @@ def metrics(run: Path) -> dict[str, Any]:
     return json.loads((run / "metrics.json").read_text())
 
 
+def history(run: Path) -> list[dict[str, Any]]:
+    return list(map(json.loads, (run / "metrics.jsonl").read_text().splitlines()))
+
+
 def spread(values: Iterable[float]) -> str:
     """The mean, with the least and the greatest."""
     array = np.array(list(values), float)
@@ -43,8 +47,11 @@ def spread(values: Iterable[float]) -> str:
 def mean_and_errors(values: Iterable[float], digits: int = 2) -> str:
     """The mean, give or take two standard errors."""
     array = np.array(list(values), float)
-    errors = f" ± {2 * array.std(ddof=1) / len(array) ** 0.5:.{digits}f}" if len(array) > 1 else ""
-    return f"{array.mean():.{digits}f}{errors}"
+    return f"{array.mean():.{digits}f}" + (f" ± {two_errors(array):.{digits}f}" if len(array) > 1 else "")
+
+
+def two_errors(by_seed: np.ndarray) -> np.ndarray:
+    return 2 * by_seed.std(axis=0) / max(len(by_seed) - 1, 1) ** 0.5
 
 
 def write_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

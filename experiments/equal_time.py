@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
@@ -17,18 +17,21 @@ from richcld_jax.runs.host import Host
 TIMED_ITERATIONS = 4
 
 
-def objective_from(arguments: Sequence[str]) -> Objective:
-    """The objective that `richcld maze` would build from these flags."""
+def parsed(arguments: Sequence[str], *configs: type, decoder: str = "small") -> Flags:
+    """Flags as a command would read them: the options of the configs and, with a default `decoder`, an objective's."""
     flags = Flags(arguments)
-    training.add_objective_flags(flags, "small")
+    for config in configs:
+        flags.add_options(config)
+    if decoder:
+        training.add_objective_flags(flags, decoder)
     flags.parse()
-    return training.build_objective(flags)
+    return flags
 
 
-def seconds_per_iteration(objective: Objective, data: Transitions, record: Path) -> float:
+def seconds_per_iteration(problem: Callable[[], tuple[Objective, Transitions]], record: Path) -> float:
     """The fastest of a few compiled iterations. It is measured once and kept, so that a sweep that resumes agrees."""
     if not record.exists():
-        batch, times = Batch([(objective, data, 0)], Host()), []
+        batch, times = Batch([(*problem(), 0)], Host()), []
         state = batch.init()
         for _ in range(TIMED_ITERATIONS):
             started = time.perf_counter()

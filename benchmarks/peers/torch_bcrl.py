@@ -8,11 +8,11 @@ import jax
 import torch
 from torch import Tensor, nn
 
-from benchmarks.peers.torch_device import DEVICE, finish, tensor
-from benchmarks.peers.torch_networks import TorchHeads, TorchMixer
+from benchmarks.peers.torch_device import DEVICE, capture, finish, fused_adam, tensor
+from benchmarks.peers.torch_networks import TorchHeads, torch_decoder
 from richcld_jax import trees
 from richcld_jax.data.store import Transitions
-from richcld_jax.networks import Head, Mixer
+from richcld_jax.networks import Head
 from richcld_jax.objectives import BCRL, State
 from richcld_jax.objectives.whitening import RIDGE
 
@@ -23,8 +23,7 @@ class PlainBCRL:
     """Eager, with every discriminator in the set evaluated on every step."""
 
     def __init__(self, objective: BCRL, state: State, data: Transitions) -> None:
-        assert isinstance(objective.decoder, Mixer)
-        self.config = objective
+        self.config, self.stacks, self.shift = objective, tensor(data.stacks), data.shift
         self.frames, self.before, self.after = tensor(data.frames), tensor(data.before), tensor(data.after)
         self.mean, self.gain = tensor(data.observation_scaling.mean), tensor(data.observation_scaling.gain)
         self.actions = tensor(data.action_scaling(data.actions))
@@ -33,13 +32,13 @@ class PlainBCRL:
             tensor(data.order[data.held_out_count :]),
         )
 
-        self.decoder = TorchMixer(objective.decoder, state.decoder.params)
+        self.decoder = torch_decoder(objective.decoder, state.decoder.params)
         self.average, self.debiaser = copy.deepcopy(self.decoder).requires_grad_(False), copy.deepcopy(self.decoder)
         self.heads, self.pair = (
             TorchHeads(state.own.heads.params),
             TorchHeads(trees.take(state.own.heads.params, jax.numpy.zeros(2, int))),
         )
-        sizes = objective.decoder.latent_size, objective.head_width, objective.outputs
+        sizes = objective.latent_size(state.params, data), objective.head_width, objective.outputs
         self.readout = TorchHeads(trees.stack([Head.create(jax.random.key(0), *sizes)]))
         self.discriminator = nn.Sequential(copy.deepcopy(self.decoder), self.readout)
         self.centre, self.whitening = (
@@ -47,7 +46,7 @@ class PlainBCRL:
             torch.eye(objective.outputs, device=DEVICE),
         )
         self.reference = copy.deepcopy(self.discriminator).requires_grad_(False)
-        self.members = [self.frozen_discriminator() for _ in range(objective.max_discriminators)]
+        self.members = [self.frozen_discriminator()] * objective.max_discriminators
 
         self.decoder_optimiser = self.adam(self.decoder.parameters(), objective.learning_rate, objective.weight_decay)
         self.heads_optimiser = self.adam(self.heads.parameters(), objective.head_learning_rate)
@@ -79,6 +78,10 @@ class PlainBCRL:
             decoder_step()
         finish()
 
+    def one_decoder_step(self) -> None:
+        self.steps[1]()
+        finish()
+
     def set_pace(self, pace: float) -> None:
         groups = [*self.pair_optimiser.param_groups, *self.adversary_optimiser.param_groups]
         rates = self.config.head_learning_rate, self.config.adversary_learning_rate, self.config.debiasing_learning_rate
@@ -92,7 +95,16 @@ class PlainBCRL:
         return self.training[torch.randint(len(self.training), (size,), device=DEVICE)]
 
     def observe(self, observations: Tensor) -> Tensor:
-        return (self.frames.index_select(0, observations) - self.mean).mul_(self.gain)
+        frames = self.frames.index_select(0, self.stacks[observations].ravel())
+        images = frames.unflatten(0, (len(observations), -1)).movedim(1, -2).flatten(-2)
+        if self.shift:
+            count, side, _, channels = images.shape
+            moves = torch.randint(-self.shift, self.shift + 1, (2, count, 1), device=DEVICE)
+            rows, columns = (torch.arange(side, device=DEVICE) + moves).clamp_(0, side - 1)
+            rows = rows + side * torch.arange(count, device=DEVICE)[:, None]
+            pixels = (side * rows[:, :, None] + columns[:, None]).ravel()
+            images = images.reshape(-1, channels).index_select(0, pixels).view_as(images)
+        return (images - self.mean).mul_(self.gain)
 
     @torch.no_grad()
     def sweep(self, function: Callable[[Tensor], Tensor], observations: Tensor) -> Tensor:
@@ -203,34 +215,17 @@ class TunedBCRL(PlainBCRL):
     def __init__(self, objective: BCRL, state: State, data: Transitions) -> None:
         super().__init__(objective, state, data)
         self.columns = tensor(state.own.discriminators.columns)
-        self.captured = DEVICE.type != "cuda"
+        if DEVICE.type == "cuda":
+            # A graph reads a step size that changes from a tensor.
+            for group in (*self.pair_optimiser.param_groups, *self.adversary_optimiser.param_groups):
+                group["lr"] = torch.tensor(group["lr"], device=DEVICE)
+            self.steps = tuple(map(capture, self.steps))
 
     def adam(self, parameters: Iterable[Any], learning_rate: float, weight_decay: float = 0.0) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(
-            parameters, learning_rate, weight_decay=weight_decay, fused=True, capturable=DEVICE.type == "cuda"
-        )
+        return fused_adam(parameters, learning_rate, weight_decay)
 
     def admit(self, slot: int) -> None:
         self.columns[:, slot] = self.sweep(self.discriminate, torch.arange(len(self.columns), device=DEVICE))
 
     def targets(self, observations: Tensor) -> Tensor:
         return self.columns.index_select(0, observations).transpose(0, 1).contiguous()
-
-    def iteration(self) -> None:
-        if not self.captured:
-            # A graph reads a step size that changes from a tensor.
-            for group in (*self.pair_optimiser.param_groups, *self.adversary_optimiser.param_groups):
-                group["lr"] = torch.tensor(group["lr"], device=DEVICE)
-            self.steps, self.captured = tuple(map(capture, self.steps)), True
-        super().iteration()
-
-
-def capture(step: Callable[[], object]) -> Callable[[], object]:
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            step()
-    with torch.cuda.graph(graph, stream=stream):
-        step()
-    return graph.replay

@@ -1,4 +1,4 @@
-"""The Mixer and the heads in PyTorch, made from our weights, in the layouts that PyTorch runs fastest."""
+"""The decoders and the heads in PyTorch, made from our weights, in the layouts that PyTorch runs fastest."""
 
 from typing import Any
 
@@ -7,7 +7,30 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.peers.torch_device import tensor
-from richcld_jax.networks import Head, Mixer
+from richcld_jax.networks import Conv, Head, Mixer
+from richcld_jax.networks.conv import REFERENCE_WIDTH, STRIDES
+
+
+def torch_decoder(decoder: Any, params: Any) -> nn.Module:
+    return TorchConv(params) if isinstance(decoder, Conv) else TorchMixer(decoder, params)
+
+
+class TorchConv(nn.Module):
+    """Channels come last in memory, as oneDNN and cuDNN prefer."""
+
+    def __init__(self, params: Any) -> None:
+        super().__init__()
+        kernels = (tensor(params[f"kernel_{layer}"]).permute(3, 2, 0, 1) for layer in range(len(STRIDES)))
+        self.kernels = nn.ParameterList(kernel.contiguous(memory_format=torch.channels_last) for kernel in kernels)
+        self.biases = nn.ParameterList(tensor(params[f"bias_{layer}"]) for layer in range(len(STRIDES)))
+        self.weights, self.bias = (nn.Parameter(tensor(params["Dense_0"][name])) for name in ("kernel", "bias"))
+
+    def forward(self, images: Tensor) -> Tensor:
+        hidden = images.permute(0, 3, 1, 2)
+        for kernel, bias, stride in zip(self.kernels, self.biases, STRIDES, strict=True):
+            hidden = functional.conv2d(hidden, kernel, bias, stride).relu_()
+        hidden = standardise(hidden.permute(0, 2, 3, 1).flatten(1))
+        return torch.addmm(self.bias, hidden, self.weights, alpha=(REFERENCE_WIDTH / hidden.shape[1]) ** 0.5)
 
 
 class TorchMixer(nn.Module):
@@ -60,7 +83,9 @@ class TorchHeads(nn.Module):
     @torch.no_grad()
     def project(self) -> None:
         for weights in (self.hidden_weights, self.output_weights):
-            gram = weights @ weights.mT
+            is_wide = weights.shape[1] <= weights.shape[2]
+            gram = weights @ weights.mT if is_wide else weights.mT @ weights
             root = (3 / torch.linalg.matrix_norm(gram, torch.inf, keepdim=True)).clamp_(max=1).sqrt_()
-            scaled = weights * root
-            torch.baddbmm(scaled, gram * root.square(), scaled, beta=1.5, alpha=-0.5, out=weights)
+            step = gram.mul_(-0.5 * root**3)
+            step.diagonal(dim1=1, dim2=2).add_(1.5 * root[:, 0])
+            weights.copy_(step @ weights if is_wide else weights @ step)

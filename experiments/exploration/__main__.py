@@ -3,7 +3,6 @@
 python -m experiments.exploration --out=DIR [-- MORE_FLAGS_FOR_RICHCLD]
 """
 
-import json
 from pathlib import Path
 
 import jax
@@ -47,7 +46,7 @@ def main(argv: list[str]) -> None:
         for name in CHOSEN.value:
             arguments = "explore", f"--layout={layout}", f"--episodes={EPISODES.value}", *DECODERS[name], *argv[1:]
             runs = common.sweep(f"{name}/{Path(layout).stem}", *arguments)
-            histories = [list(map(json.loads, (run / "metrics.jsonl").read_text().splitlines())) for run in runs]
+            histories = list(map(common.history, runs))
             success = np.array([[row["success_rate"] for row in rows] for rows in histories])
             episodes = [row["episodes"] for row in histories[0]]
             axes.plot(episodes, success.mean(axis=0), label=name.replace("_", " "))

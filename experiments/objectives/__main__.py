@@ -4,7 +4,7 @@ python -m experiments.objectives --out=DIR [--parts=table,race,ablations]
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -12,13 +12,14 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from absl import app, flags
+from absl import app, flags, logging
 
 from experiments import common
-from experiments.equal_time import objective_from, seconds_per_iteration
+from experiments.equal_time import parsed, seconds_per_iteration
 from experiments.recipe.variants import ABLATIONS
 from richcld_jax.analysis.maze_plots import draw_clusters, panels
 from richcld_jax.analysis.maze_scores import SCORES, MazeScorer
+from richcld_jax.cli.training import build_objective
 from richcld_jax.data.store import Transitions
 from richcld_jax.envs import load_layout, maze_transitions, uniform_views
 from richcld_jax.envs.cameras import CAMERAS
@@ -37,7 +38,7 @@ for name in ("inverse", "pclast"):  # one frame shows the whole state of a maze,
 ENTRIES["bcrl_control"] = ["--threshold=0", f"--flagfile={Path(__file__).with_name('distractors.flags')}"]
 # The time allowed, in runs of BCRL.C of the default length, and the transitions to learn from.
 LENGTHS, TRANSITIONS = {"pixel": 1, "blob": 1, "distractors": 1.5}, {"pixel": 500_000}
-RACE = {"bcrl": (0.125, 0.25, 0.5, 1, 2, 4), "pclast": (0.125, 0.25, 0.5, 1, 2, 4, 8)}
+RACERS, RACE_LENGTHS = ("bcrl", "pclast"), (0.125, 0.25, 0.5, 1, 2, 4)
 
 PARTS = flags.DEFINE_list("parts", "table,race,ablations", "Parts to run.")
 OBSERVATIONS = flags.DEFINE_list("observations", ",".join(CAMERAS), "Observations of the table.")
@@ -82,23 +83,21 @@ class Cell:
         return [json.loads(self.file(name, length).read_text()) for length in lengths]
 
     def objective(self, name: str) -> Objective:
-        return without_front_end(objective_from(ENTRIES[name]))
+        return without_front_end(build_objective(parsed(ENTRIES[name])))
 
     def pace(self, name: str) -> float:
         record = Path(common.OUT.value, self.observation, f"{name}_seconds.json")
-        return seconds_per_iteration(self.objective(name), self.problem[0], record)
+        return seconds_per_iteration(lambda: (self.objective(name), self.problem[0]), record)
 
 
-def cells(observation: str) -> list[Cell]:
-    return [Cell(layout, observation, int(seed)) for layout in common.LAYOUT_NAMES.value for seed in common.SEEDS.value]
+def cells(observation: str) -> Iterator[Cell]:
+    return (Cell(layout, observation, int(seed)) for layout in common.LAYOUT_NAMES.value for seed in common.SEEDS.value)
 
 
 def compare(observation: str, names: Sequence[str], length: float) -> list[list[str]]:
     """A row for each entry and layout, and their picture."""
     layouts, results = common.LAYOUT_NAMES.value, dict[tuple[str, str], list]()
-    pending = cells(observation)
-    while pending:  # a finished cell's data is let go
-        cell = pending.pop(0)
+    for cell in cells(observation):
         for name in names:
             results.setdefault((name, cell.layout), []).extend(cell.scores(name, [length]))
     figure, grid = panels(len(layouts), len(names), inches=2.2)
@@ -120,17 +119,19 @@ def summary(results: Sequence[dict]) -> list[str]:
 def race() -> list[list[str]]:
     results: dict[tuple[str, str], list] = {}
     for cell in cells("pixel"):
-        for name, lengths in RACE.items():
-            results.setdefault((name, cell.layout), []).append(cell.scores(name, lengths))
+        for name in RACERS:
+            results.setdefault((name, cell.layout), []).append(cell.scores(name, RACE_LENGTHS))
     return [["pixel", *key, *summary(moment)] for key in sorted(results) for moment in zip(*results[key], strict=True)]
 
 
 def main(_: list[str]) -> None:
-    rows = []
+    logging.set_verbosity(logging.WARNING)
+    # The race passes through the table's length, so the table can reuse its runs.
+    raced, rows = race() if "race" in PARTS.value else [], []
     for observation in OBSERVATIONS.value if "table" in PARTS.value else ():
         names = [*BUILT_IN["objective"], *["bcrl_control"] * bool(CAMERAS[observation].distractors)]
         rows += compare(observation, names, LENGTHS[observation])
-    rows += race() if "race" in PARTS.value else []
+    rows += raced
     rows += compare("pixel", ["bcrl", *ABLATIONS], 1) if "ablations" in PARTS.value else []
     common.write_table(["Observation", "Objective", "Layout", "Seconds", *SCORES], rows)
 

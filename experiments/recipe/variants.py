@@ -5,6 +5,7 @@ ABLATIONS = {
     "cold_start": ["--nowarm_start"],
     "no_novelty": ["--novelty=0"],
     "scalar_discriminators": ["--outputs=1"],
+    "step_whitening": ["--whitening=step"],
     "spread_whitening": ["--whitening=spread"],
     "no_whitening": ["--whitening=none"],
     "spectral_heads": ["--head_kind=spectral"],

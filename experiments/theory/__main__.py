@@ -4,6 +4,7 @@ python -m experiments.theory --out=DIR [--parts=golf,counterexample]
 """
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +38,12 @@ flags.register_validator("parts", lambda names: names and set(names) <= PARTS.ke
 
 
 def main(_: list[str]) -> None:
+    logging.set_verbosity(logging.WARNING)
     out, metrics = Path(OUT.value), {}
     out.mkdir(parents=True, exist_ok=True)
     figure, grid = panels(-(-len(CHOSEN.value) // 3), min(len(CHOSEN.value), 3), inches=3.8)
     for name, axes in zip(CHOSEN.value, grid.flat, strict=False):
-        logging.info("Running %s.", name)
+        print(f"Running {name}.", file=sys.stderr)
         metrics |= PARTS[name](axes)
         (out / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n")
     figure.savefig(out / "theory.png", dpi=90)

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from richcld_jax.cli.flags import Flags
+from richcld_jax.cli.spelling import check_spelling
 from richcld_jax.errors import InputError, RichCLDError, one_line
 
 COMMANDS = {
@@ -42,8 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise InputError(f"unknown command {command!r}: choose one of {', '.join(COMMANDS)}")
+        flags = Flags(arguments)
+        check_spelling(flags.arguments)
         # Each command imports only what it needs.
-        importlib.import_module(f"richcld_jax.cli.{command}").main(Flags(arguments))
+        importlib.import_module(f"richcld_jax.cli.{command}").main(flags)
     except (RichCLDError, OSError) as error:
         print(f"richcld: {one_line(error)}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

@@ -63,6 +63,14 @@ class Objective(struct.PyTreeNode):
         """One iteration: `prepare`, then `decoder_steps` gradient steps. A converged state is left as it is."""
         prepare_key, batches_key = jax.random.split(key)
         own, info, converged = self.prepare(state.own, state.params, data, prepare_key)
+        trained, loss = self.fit_decoder(state.replace(own=own), data, batches_key)
+        converged |= state.converged
+        result = trees.select(converged, state, trained)
+        result = result.replace(iteration=state.iteration + ~state.converged, converged=converged)
+        return result, {"loss": loss, **info}
+
+    def fit_decoder(self, state: State, data: Transitions, key: PRNGKeyArray) -> tuple[State, Float[Array, ""]]:
+        """The state after `decoder_steps` gradient steps, and their mean loss."""
 
         def descend(state: State, inputs: tuple[Array, PRNGKeyArray]) -> tuple[State, Array]:
             gradients, own, loss = self.gradients(state.own, state.decoder.params, data, *inputs)
@@ -70,12 +78,8 @@ class Objective(struct.PyTreeNode):
             params = optax.incremental_update(decoder.params, state.params, 1 - self.averaging)
             return state.replace(params=params, decoder=decoder, own=own), loss
 
-        batches = self.batches(batches_key, data, self.decoder_steps)
-        trained, losses = jax.lax.scan(descend, state.replace(own=own), batches)
-        converged |= state.converged
-        result = trees.select(converged, state, trained)
-        result = result.replace(iteration=state.iteration + ~state.converged, converged=converged)
-        return result, {"loss": losses.mean(), **info}
+        trained, losses = jax.lax.scan(descend, state, self.batches(key, data, self.decoder_steps))
+        return trained, losses.mean()
 
     def for_growing_data(self) -> Self:
         """The objective as it must be set when the store's frames change between iterations."""

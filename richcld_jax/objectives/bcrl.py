@@ -68,7 +68,7 @@ class BCRL(Objective):
     debiasing_learning_rate: float = option(1e-4, "Adam's step size for the de-biasing decoder.", least=0)
     warm_start: bool = option(True, "Start the adversary from the current decoder and the newest head.")
     novelty: float = option(0.1, "Share of fresh random weights in a warm-started discriminator.", least=0, most=1)
-    whitening: str = option("step", "What is standardised in a discriminator's outputs.", choices=WHITENINGS)
+    whitening: str = option("reach", "What is standardised in a discriminator's outputs.", choices=WHITENINGS)
     amplitude: float = option(1.0, "Root mean square that whitening gives to that quantity.", least=0)
     latent_penalty: float = option(0.004, "Weight of the latent's squared norm in the loss.", least=0)
     predict_rewards: bool = option(

@@ -31,7 +31,9 @@ def condense(objective: AnyObjective, data: Transitions) -> tuple[AnyObjective, 
     ):
         return objective, data
     result = jax.eval_shape(partial(waves_of, small), data.frames)
-    if result.size * result.dtype.itemsize * data.stacks.shape[1] > min(data.frames.size * data.frames.dtype.itemsize / 2, MOST_BYTES):
+    if result.size * result.dtype.itemsize * data.stacks.shape[1] > min(
+        data.frames.size * data.frames.dtype.itemsize / 2, MOST_BYTES
+    ):
         return objective, data
     scaling = data.observation_scaling.replace(mean=waves_of(small, data.observation_scaling.mean[None])[0])
     data = data.replace(frames=waves_of(small, data.frames), observation_scaling=scaling)

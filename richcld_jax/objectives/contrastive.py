@@ -15,7 +15,8 @@ class Contrastive(Objective):
     """Tells a real transition (x, a, x') from one whose x' belongs to another."""
 
     learning_rate: float = inherited(Objective, "learning_rate", 1e-3)
-    head_learning_rate: float = inherited(Objective, "head_learning_rate", 1e-3)
+    head_learning_rate: float = inherited(Objective, "head_learning_rate", 3e-4)
+    weight_decay: float = inherited(Objective, "weight_decay", 0.0)
     head_width: int = option(128, "Hidden units in each of the head's two layers.", least=1)
 
     def init_heads(self, key: PRNGKeyArray, latent_size: int, data: Transitions) -> Perceptron:

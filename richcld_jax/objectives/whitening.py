@@ -4,8 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-WHITENINGS = ("step", "control", "spread", "none")
+WHITENINGS = ("reach", "step", "control", "spread", "none")
 RIDGE = 1e-3
+REWEIGHTINGS = 3
+TINY = float(jnp.finfo(jnp.float32).eps) ** 2
 FULLY_KEPT = 0.5  # of the largest share that actions explain
 
 
@@ -17,6 +19,9 @@ def whitening_matrix(
     With `step`, it is their change over one transition that is made so. A feature that changes slowly then grows
     large, as its repeated backups would, and distances between outputs follow the time to walk from one state to
     the other. With `spread`, it is their deviation from the mean, and distances saturate beyond one step's reach.
+
+    `reach` has the scale of `step`, but makes the longest changes equal in every direction, not the typical ones:
+    walking distance counts full strides, and a feature that moves in one corner alone has rare and long changes.
     `control` starts as `step` does, and `controlled_part` follows.
 
     >>> before, after = jnp.array([[0.0], [10.0]]), jnp.array([[2.0], [8.0]])
@@ -27,9 +32,23 @@ def whitening_matrix(
     if kind == "none":
         return jnp.eye(size)
     deviations = after - (after.mean(axis=0) if kind == "spread" else before)
-    variances, directions = jnp.linalg.eigh(jnp.matmul(deviations.T, deviations, precision="highest") / len(after))
-    floor = RIDGE * variances.mean() + jnp.finfo(variances.dtype).eps ** 2
-    return directions * jax.lax.rsqrt(size * (variances + floor)) @ directions.T
+    if kind != "reach":
+        return _inverse_root(deviations)
+
+    # Titterington's iteration towards the smallest ellipsoid that holds every change.
+    def reweight(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        matrix = _inverse_root(deviations * jnp.sqrt(carry[0])[:, None])
+        lengths = jnp.square(deviations @ matrix).sum(axis=1) + TINY
+        weights = carry[0] * lengths
+        return weights / weights.mean(), matrix * jax.lax.rsqrt(lengths.mean())
+
+    return jax.lax.fori_loop(0, 1 + REWEIGHTINGS, reweight, (jnp.ones(len(after)), jnp.eye(size)))[1]
+
+
+def _inverse_root(deviations: Float[Array, "transitions outputs"]) -> Float[Array, "outputs outputs"]:
+    count, size = deviations.shape
+    variances, directions = jnp.linalg.eigh(jnp.matmul(deviations.T, deviations, precision="highest") / count)
+    return directions * jax.lax.rsqrt(size * (variances + RIDGE * variances.mean() + TINY)) @ directions.T
 
 
 def controlled_part(

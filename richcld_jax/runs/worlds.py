@@ -21,7 +21,13 @@ from richcld_jax.runs.catalogue import import_path
 # The lock's states are few and its observations noisy: a decoder kept from memorising the noise, and bonuses that
 # outweigh the small reward for going wrong, which is also what tells a live state from a dead one.
 LOCK = {"eta": 0.3, "jitter": 0.5, "balance": 0.25, "bonus_scale": 1.0, "state_bonus_scale": 1.0, "greedy_batches": 2}
-LOCK_BCRL: dict[str, Any] = {"predict_rewards": True, "reward_weight": 2.0, "weight_decay": 0.2, "latent_penalty": 0.0}
+LOCK_BCRL: dict[str, Any] = {
+    "predict_rewards": True,
+    "reward_weight": 2.0,
+    "weight_decay": 0.2,
+    "latent_penalty": 0.0,
+    "whitening": "step",  # its longest steps are its rarest states, which `reach` would shrink
+}
 
 
 @dataclass(frozen=True)
