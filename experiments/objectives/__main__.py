@@ -24,8 +24,9 @@ from richcld_jax.data.store import Transitions
 from richcld_jax.envs import load_layout, maze_transitions, uniform_views
 from richcld_jax.envs.cameras import CAMERAS
 from richcld_jax.networks import Small, decode
+from richcld_jax.networks.front_end import split_front_end, waves_of
 from richcld_jax.objectives import BCRL, Objective
-from richcld_jax.objectives.condensing import condense, waves_of, without_front_end
+from richcld_jax.objectives.condensing import condense
 from richcld_jax.runs.catalogue import BUILT_IN
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.loop import Job, run_jobs
@@ -37,7 +38,7 @@ for name in ("inverse", "pclast"):  # one frame shows the whole state of a maze,
     ENTRIES[name].append("--most_gap=1")
 ENTRIES["bcrl_control"] = ["--threshold=0", f"--flagfile={Path(__file__).with_name('distractors.flags')}"]
 # The time allowed, in runs of BCRL.C of the default length, and the transitions to learn from.
-LENGTHS, TRANSITIONS = {"pixel": 1, "blob": 1, "distractors": 1.5}, {"pixel": 500_000}
+LENGTHS, TRANSITIONS = {"pixel": 1, "blob": 1, "distractors": 2}, {"pixel": 500_000}
 RACERS, RACE_LENGTHS = ("bcrl", "pclast"), (0.125, 0.25, 0.5, 1, 2, 4)
 
 PARTS = flags.DEFINE_list("parts", "table,race,ablations", "Parts to run.")
@@ -83,7 +84,8 @@ class Cell:
         return [json.loads(self.file(name, length).read_text()) for length in lengths]
 
     def objective(self, name: str) -> Objective:
-        return without_front_end(build_objective(parsed(ENTRIES[name])))
+        objective = build_objective(parsed(ENTRIES[name]))
+        return objective.replace(decoder=split_front_end(objective.decoder)[1])
 
     def pace(self, name: str) -> float:
         record = Path(common.OUT.value, self.observation, f"{name}_seconds.json")

@@ -1,4 +1,4 @@
-"""Refusing a misspelt flag at once. Defining a command's flags imports JAX, so this reads their names from the source."""
+"""Refusing a misspelt flag at once. Defining the flags imports JAX, so this reads their names from the source."""
 
 import difflib
 import re

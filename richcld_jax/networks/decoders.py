@@ -72,9 +72,10 @@ class Small(MLP):
         batch, height, width, channels = self.image_shape(observations)
         down, across = cosines(height, self.frequencies), cosines(width, self.frequencies)
         weights = frequency_weights(len(down), len(across))
+        rows = jnp.broadcast_to(down, (batch, *down.shape)) @ observations.reshape(batch, height, -1)
         # Multiplying the channels by an identity costs far less than moving them out of the way.
-        rows = observations.reshape(-1, width * channels) @ np.kron(across.T, np.eye(channels))
-        waves = jnp.broadcast_to(down, (batch, *down.shape)) @ rows.reshape(batch, height, -1)
+        waves = rows.reshape(-1, width * channels) @ np.kron(across.T, np.eye(channels))
+        waves = waves.reshape(batch, len(down), -1)
         return waves * np.repeat(weights / np.sqrt(np.mean(weights**2)), channels, axis=1)
 
 

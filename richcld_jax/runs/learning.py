@@ -88,9 +88,8 @@ def learn_decoders(
     with claimed(folders):
         run_jobs(jobs, iterations, host)
         for job in jobs:
-            decoder = TrainedDecoder(
-                objective.network, **jax.device_get(job.product(job.state)), stack=job.data.stacks.shape[1]
-            )
+            stack = stores[0].stacks.shape[1]  # a condensed store has joined its stacks
+            decoder = TrainedDecoder(objective.network, **jax.device_get(job.product(job.state)), stack=stack)
             progress = {"iterations": len(job.rows), "converged": bool(job.state.converged)}
             metrics = job.report(evaluate(decoder, job) | job.last_figures | progress)
             results.append(Result(decoder, metrics, job.rows))

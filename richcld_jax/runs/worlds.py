@@ -20,7 +20,7 @@ from richcld_jax.runs.catalogue import import_path
 
 # The lock's states are few and its observations noisy: a decoder kept from memorising the noise, and bonuses that
 # outweigh the small reward for going wrong, which is also what tells a live state from a dead one.
-LOCK = {"eta": 0.3, "jitter": 0.5, "balance": 0.25, "bonus_scale": 1.0, "state_bonus_scale": 1.0, "greedy_batches": 2}
+LOCK = {"jitter": 0.5, "balance": 0.25, "bonus_scale": 1.0, "state_bonus_scale": 1.0, "greedy_batches": 2}
 LOCK_BCRL: dict[str, Any] = {
     "predict_rewards": True,
     "reward_weight": 2.0,
@@ -62,9 +62,9 @@ class Task:
         if self.env == "lock" or isinstance(self.env, Lock):
             horizon = settings.get("horizon", getattr(self.env, "horizon", Lock.horizon))
             sizes = {"batch_episodes": horizon, "episodes": 20 * horizon * (horizon + 4), "capacity": 12 * horizon}
-            # The deepest states are the rarest, and a longer lock needs more training to tell them apart.
-            sizes["round_iterations"] = max(2, horizon // 6)
-            suited = {"objective": BCRL(decoder=MLP(), **LOCK_BCRL), "horizon": horizon, **sizes, **LOCK}
+            # The deepest states are the rarest, so a longer lock needs more training and finer balls to part them.
+            effort = {"round_iterations": max(2, horizon // 6), "eta": min(0.5, max(0.3, round(1.5 / horizon**0.5, 2)))}
+            suited = {"objective": BCRL(decoder=MLP(), **LOCK_BCRL), "horizon": horizon, **sizes, **effort, **LOCK}
         elif self.env != "maze" and not isinstance(self.env, Maze):
             env = make_environment(self.env) if isinstance(self.env, str) else self.env
             horizon = int((self.params or env.default_params).max_steps_in_episode)

@@ -6,6 +6,11 @@ import jax
 import numpy as np
 import pytest
 
+from richcld_jax.data.reading import episodes_from_arrays
+from richcld_jax.networks import Small
+from richcld_jax.objectives import Random
+from richcld_jax.runs.encode import encode_episodes
+from richcld_jax.runs.train import TrainRun, train
 from richcld_jax.runs.trained import load_decoder
 from tests.data import saving
 from tests.probes import TINY_FLAGS, drift
@@ -20,8 +25,8 @@ def saved(name, writer, episodes):
 
 def test_train_then_encode_with_stacks_and_shifts(richcld, refusal):
     data = saved("plain", saving.plain_folder, EPISODES)
-    train = "train", *TINY_FLAGS, "--decoder=conv", "--conv_channels=4", "--iterations=2", "--out=run"
-    status, output, errors = richcld(*train, data)
+    command = "train", *TINY_FLAGS, "--decoder=conv", "--conv_channels=4", "--iterations=2", "--out=run"
+    status, output, errors = richcld(*command, data)
     assert status == 0
     assert "3 episodes and 24 transitions" in errors
     assert "--stack=3 and --shift=4" in errors
@@ -38,8 +43,8 @@ def test_train_then_encode_with_stacks_and_shifts(richcld, refusal):
     np.testing.assert_allclose(latents[10:14], jax.jit(load_decoder("moved run"))(by_hand), atol=1e-4)
 
     shutil.move("moved run", "run")
-    assert "Resuming" in richcld(*train, "--data=shards")[2]
-    assert "data was 24 transitions" in refusal(*train, saved("fewer", saving.plain_folder, EPISODES[:2]))
+    assert "Resuming" in richcld(*command, "--data=shards")[2]
+    assert "data was 24 transitions" in refusal(*command, saved("fewer", saving.plain_folder, EPISODES[:2]))
 
     encode = "encode", "--run=run", "--out=z.npy"
     dim = [episode | {"observations": episode["observations"] / 255.3} for episode in EPISODES]
@@ -84,3 +89,10 @@ def test_settings_that_do_not_suit_the_data_are_refused_before_anything_is_writt
     np.savez("data.npz", **dict(zip(("observations", "actions"), drift(), strict=True)))
     assert cause in refusal("train", "--data=data.npz", "--out=run", flag)
     assert not Path("run").exists()
+
+
+def test_a_decoder_trained_on_a_condensed_store_takes_whole_stacks():
+    episodes = episodes_from_arrays(*([each[key] for each in EPISODES] for key in ("observations", "actions")))
+    [result] = train(episodes, TrainRun(stack=2), Random(decoder=Small(4, 8, frequencies=2)))
+    by_hand = result.decoder(np.concatenate([episodes.frames[:9], episodes.frames[1:10]], axis=-1))
+    np.testing.assert_allclose(encode_episodes(result.decoder, episodes)[1:10], by_hand, atol=1e-4)

@@ -157,3 +157,10 @@ def test_whitening_makes_its_quantity_round(kind):
     after = before + random.normal(size=(500, 3)) @ np.array([[1, 0.5, 0], [0, 1, 0], [0, 0, 2]])
     deviations = (after - (before if kind == "step" else after.mean(axis=0))) @ whitening_matrix(before, after, kind)
     np.testing.assert_allclose(deviations.T @ deviations / 500, np.eye(3) / 3, atol=0.005)
+
+
+def test_reach_gives_a_rare_stride_the_length_of_a_common_one():
+    steps = np.repeat([[3.0, 0], [0, 0.5]], [95, 5], axis=0)
+    lengths = np.linalg.norm(steps @ whitening_matrix(0 * steps, steps, "reach"), axis=1)
+    np.testing.assert_allclose(lengths, 1, atol=0.02)
+    assert not np.isnan(whitening_matrix(steps, steps, "reach")).any()

@@ -5,8 +5,14 @@ import jax
 import numpy as np
 import pytest
 
+from benchmarks.problems import random_episodes
+from richcld_jax.control.criee import CRIEE
+from richcld_jax.control.td3_bc import TD3BC
+from richcld_jax.control.world import World
+from richcld_jax.envs import Lock
 from richcld_jax.errors import DivergedError, InputError
-from richcld_jax.objectives import BCRL
+from richcld_jax.networks import Conv, Mixer
+from richcld_jax.objectives import BCRL, Contrastive, PCLaSt, Sum
 from richcld_jax.runs.batching import Batch
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.loop import Job, run_jobs
@@ -36,10 +42,24 @@ def test_training_is_one_program_with_no_callback_and_no_transfer():
     assert not any(word in program for word in ("callback", "infeed", "outfeed", "stablehlo.send", "stablehlo.recv"))
 
 
-def test_an_iteration_lowers_for_gpus_and_tpus():
-    data, key = EPISODES.transitions(), jax.random.key(0)
-    state = jax.eval_shape(TINY.init, key, data)
-    exported = jax.export.export(jax.jit(BCRL.step), platforms=["cuda", "tpu"])(TINY, state, data, key)
+def images():
+    return random_episodes(100, (16, 16, 3)).transitions(stack=2, shift=1)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "make_data"),
+    [
+        (TINY.replace(decoder=Conv(4, 2, mixed_precision=True)), images),
+        (Sum(Mixer(), terms=((1.0, PCLaSt()), (1.0, Contrastive()))), images),
+        (CRIEE(objective=TINY, horizon=3, episodes=100), lambda: World.create(Lock(3))),
+        (TD3BC(), EPISODES.transitions),
+    ],
+    ids=["bcrl", "baselines", "criee", "td3_bc"],
+)
+def test_an_iteration_lowers_for_gpus_and_tpus(algorithm, make_data):
+    data, key = make_data(), jax.random.key(0)
+    state = jax.eval_shape(algorithm.init, key, data)
+    exported = jax.export.export(jax.jit(type(algorithm).step), platforms=["cuda", "tpu"])(algorithm, state, data, key)
     assert exported.platforms == ("cuda", "tpu")
 
 
