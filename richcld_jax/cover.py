@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from richcld_jax import trees
 
-BLOCK = 2048
+BLOCK, GROUP = 2048, 32
 ACCELERATOR_SCORES = 2**24
 COARSENING = 1.15
 LARGEST_BONUS = 2.0
@@ -97,15 +97,16 @@ def data_cover(
 def nearest(centres: Float[Array, "centres width"], points: Float[Array, "points width"]) -> Int[Array, "points"]:
     """The ball of each point: its nearest centre, the first among equals. Memory does not grow with the points."""
     # Measuring from a centre keeps the rounding of the products small beside the distances.
-    offsets = centres - centres[0]
-    half_norms = jnp.square(offsets).sum(axis=1) / 2
-    numbers = jnp.arange(len(centres), dtype=jnp.float32)
+    offsets = _in_blocks(centres, centres[0], GROUP) - centres[0]
+    groups, members = offsets.shape[:2]
+    weights = jnp.concatenate([offsets, jnp.square(offsets).sum(axis=2, keepdims=True) / -2], axis=2)
 
     def assign(block: Array) -> Array:
-        scores = jnp.matmul(block - centres[0], offsets.T, precision="highest") - half_norms
-        # Two plain reductions are several times faster on a CPU than one argmax.
-        is_best = scores >= scores.max(axis=1, keepdims=True)
-        return jnp.where(is_best, numbers, len(centres) - 1).min(axis=1).astype(int)
+        """Finds the best group and then its best member, so that only one reduction reads all the scores."""
+        inputs = jnp.pad(block - centres[0], ((0, 0), (0, 1)), constant_values=1)
+        scores = jnp.matmul(inputs, weights.reshape(groups * members, -1).T, precision="highest").reshape(-1, members)
+        group = _first_largest(scores.max(axis=1).reshape(-1, groups))
+        return group * members + _first_largest(scores[jnp.arange(len(block)) * groups + group])
 
     # A CPU wants a block's scores in its cache, and an accelerator wants few launches.
     size = BLOCK if jax.default_backend() == "cpu" else max(BLOCK, ACCELERATOR_SCORES // len(centres))
@@ -127,6 +128,12 @@ def k_means(
         return jnp.where(counts > 0, totals / jnp.maximum(counts, 1), points[np.arange(len(centres)) % len(points)])
 
     return jax.lax.fori_loop(0, steps, step, centres)
+
+
+def _first_largest(scores: Float[Array, "rows columns"]) -> Int[Array, "rows"]:
+    """Two plain reductions are several times faster on a CPU than one argmax. A row of NaNs gives 0."""
+    is_less = scores < scores.max(axis=1, keepdims=True)
+    return jnp.where(is_less, jnp.inf, jnp.arange(scores.shape[1], dtype=float)).min(axis=1).astype(int)
 
 
 def _in_blocks(points: Array, filler: Array, size: int) -> Float[Array, "blocks size width"]:

@@ -21,7 +21,7 @@ from richcld_jax.analysis.maze_plots import draw_clusters, panels
 from richcld_jax.analysis.maze_scores import SCORES, MazeScorer
 from richcld_jax.cli.training import build_objective
 from richcld_jax.data.store import Transitions
-from richcld_jax.envs import load_layout, maze_transitions, uniform_views
+from richcld_jax.envs import load_layout, maze_transitions
 from richcld_jax.envs.cameras import CAMERAS
 from richcld_jax.networks import Small, decode
 from richcld_jax.networks.front_end import split_front_end, waves_of
@@ -30,7 +30,7 @@ from richcld_jax.objectives.condensing import condense
 from richcld_jax.runs.catalogue import BUILT_IN
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.loop import Job, run_jobs
-from richcld_jax.runs.maze import SCORED_POINTS, MazeRun, maze_keys
+from richcld_jax.runs.maze import MazeRun, maze_keys, scored_points
 
 ENTRIES = {name: [f"--objective={name}"] for name in BUILT_IN["objective"]} | ABLATIONS
 ENTRIES["bcrl"] = ["--threshold=0"]
@@ -56,12 +56,12 @@ class Cell:
 
     @cached_property
     def problem(self) -> tuple[Transitions, np.ndarray, jax.Array, MazeScorer]:
-        layout, camera, keys = load_layout(self.layout), CAMERAS[self.observation], maze_keys(self.seed)
-        data = maze_transitions(keys[0], layout, camera, TRANSITIONS.get(self.observation, 100_000))
-        positions, frames = uniform_views(keys[1], layout, camera, SCORED_POINTS)
+        layout, camera = load_layout(self.layout), CAMERAS[self.observation]
+        data = maze_transitions(maze_keys(self.seed)[0], layout, camera, TRANSITIONS.get(self.observation, 100_000))
+        positions, frames, scorer = scored_points(self.seed, layout, camera)
         data = condense(BCRL(), data)[1]
         views = data.observation_scaling(waves_of(Small(), frames))
-        return data, np.asarray(positions), views, MazeScorer(positions, layout.walls)
+        return data, positions, views, scorer
 
     def file(self, name: str, length: float) -> Path:
         return Path(common.OUT.value, self.observation, Path(self.layout).stem, f"{name}_{length:g}_{self.seed}.json")

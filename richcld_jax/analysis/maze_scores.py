@@ -36,17 +36,8 @@ class MazeScores:
         return {name: getattr(self, name) for name in SCORES}
 
 
-def score_embedding(
-    positions: Float[np.ndarray, "points 2"],
-    latents: Float[np.ndarray, "points latent"],
-    walls: Float[np.ndarray, "_ 4"],
-) -> MazeScores:
-    """Scores the latents of about 10,000 positions, drawn independently and uniformly from the free space."""
-    return MazeScorer(positions, walls)(latents)
-
-
 class MazeScorer:
-    """`score_embedding` for any number of latents of the same positions, whose walking distances are found once."""
+    """Scores the latents of about 10,000 positions, drawn independently and uniformly from the free space."""
 
     def __init__(self, positions: Float[np.ndarray, "points 2"], walls: Float[np.ndarray, "_ 4"]) -> None:
         positions = np.asarray(positions, float)

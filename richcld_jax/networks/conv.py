@@ -1,13 +1,11 @@
 """The convolutional decoder of the paper's Table 2."""
 
-from functools import partial
-
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from richcld_jax.errors import InputError
+from richcld_jax.networks.convolution import convolve
 from richcld_jax.networks.decoders import Decoder
 from richcld_jax.options import option
 
@@ -37,33 +35,3 @@ class Conv(Decoder):
         hidden = nn.LayerNorm(use_bias=False, use_scale=False)(hidden.reshape(batch, -1).astype(images.dtype))
         dense = nn.Dense(self.latent_size, kernel_init=nn.initializers.normal(REFERENCE_WIDTH**-0.5))
         return dense(hidden * (REFERENCE_WIDTH / hidden.shape[1]) ** 0.5)
-
-
-def convolve(images: Array, kernel: Array, stride: int) -> Array:
-    # Inside a compiled loop, XLA's own convolution gradient is about ten times slower on a CPU than matrix products.
-    return jax.lax.platform_dependent(
-        images,
-        kernel,
-        cpu=partial(convolve_by_patches, stride=stride),
-        default=partial(convolve_natively, stride=stride),
-    )
-
-
-def convolve_natively(images: Array, kernel: Array, stride: int) -> Array:
-    layout = "NHWC", "HWIO", "NHWC"
-    return jax.lax.conv_general_dilated(images, kernel, (stride, stride), "VALID", dimension_numbers=layout)
-
-
-def convolve_by_patches(images: Array, kernel: Array, stride: int) -> Array:
-    _, height, width, _ = images.shape
-    windows = [
-        jax.lax.slice(
-            images,
-            (0, y, x, 0),
-            (images.shape[0], height - 2 + y, width - 2 + x, images.shape[3]),
-            (1, stride, stride, 1),
-        )
-        for y in range(3)
-        for x in range(3)
-    ]
-    return jnp.concatenate(windows, axis=-1) @ kernel.reshape(-1, kernel.shape[-1])

@@ -2,6 +2,7 @@
 
 import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +10,11 @@ import jax
 import numpy as np
 
 from richcld_jax.analysis.maze_plots import draw_clusters, panels
-from richcld_jax.analysis.maze_scores import score_embedding
+from richcld_jax.analysis.maze_scores import MazeScorer
 from richcld_jax.data.memory import check_fits, free_bytes
 from richcld_jax.data.store import Transitions
-from richcld_jax.envs import LAYOUTS, PixelCamera, load_layout, maze_transitions, uniform_views
-from richcld_jax.envs.cameras import CAMERAS
+from richcld_jax.envs import LAYOUTS, Layout, PixelCamera, load_layout, maze_transitions, uniform_views
+from richcld_jax.envs.cameras import CAMERAS, Camera
 from richcld_jax.objectives import BCRL, Objective
 from richcld_jax.options import check_options, option
 from richcld_jax.runs.batching import side_key
@@ -71,9 +72,9 @@ def run_maze(
         stores.append(host.distribute(data, stores[0].frames if same_frames else host.shard(data.frames)))
 
     def evaluate(decoder: TrainedDecoder, job: Job) -> dict[str, float]:
-        positions, frames = jax.device_get(uniform_views(maze_keys(job.seed)[1], layout, camera, SCORED_POINTS))
+        positions, frames, scorer = early.result() if job.seed == first else scored_points(job.seed, layout, camera)
         latents = decoder.encode(frames)
-        scores = score_embedding(positions, latents, np.asarray(layout.walls))
+        scores = scorer(latents)
         if job.folder:
             with job.folder.create("embedding.npz") as file:
                 np.savez(file, positions=positions, latents=latents)
@@ -83,7 +84,16 @@ def run_maze(
                 figure.savefig(file, dpi=120)
         return scores.figures
 
-    return learn_decoders(objective, stores, folders, run.iterations, host, evaluate)
+    # Tracing and compiling leave a core idle, on which the walking distances are found.
+    with ThreadPoolExecutor(1) as pool:
+        early = pool.submit(scored_points, first := next(iter(folders)), layout, camera)
+        return learn_decoders(objective, stores, folders, run.iterations, host, evaluate)
+
+
+def scored_points(seed: int, layout: Layout, camera: Camera) -> tuple[np.ndarray, np.ndarray, MazeScorer]:
+    """Uniform free positions, their frames, and the scorer of their latents."""
+    positions, frames = jax.device_get(uniform_views(maze_keys(seed)[1], layout, camera, SCORED_POINTS))
+    return positions, frames, MazeScorer(positions, np.asarray(layout.walls))
 
 
 def maze_keys(seed: int) -> jax.Array:

@@ -18,17 +18,6 @@ from richcld_jax.options import check_options, option
 from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import import_path
 
-# The lock's states are few and its observations noisy: a decoder kept from memorising the noise, and bonuses that
-# outweigh the small reward for going wrong, which is also what tells a live state from a dead one.
-LOCK = {"jitter": 0.5, "balance": 0.25, "bonus_scale": 1.0, "state_bonus_scale": 1.0, "greedy_batches": 2}
-LOCK_BCRL: dict[str, Any] = {
-    "predict_rewards": True,
-    "reward_weight": 2.0,
-    "weight_decay": 0.2,
-    "latent_penalty": 0.0,
-    "whitening": "step",  # its longest steps are its rarest states, which `reach` would shrink
-}
-
 
 @dataclass(frozen=True)
 class Task:
@@ -60,16 +49,37 @@ class Task:
         """CRIEE as `richcld explore` sets it for this task, except for `settings`. Its own defaults are the maze's."""
         suited: dict[str, Any] = {}
         if self.env == "lock" or isinstance(self.env, Lock):
-            horizon = settings.get("horizon", getattr(self.env, "horizon", Lock.horizon))
-            sizes = {"batch_episodes": horizon, "episodes": 20 * horizon * (horizon + 4), "capacity": 12 * horizon}
-            # The deepest states are the rarest, so a longer lock needs more training and finer balls to part them.
-            effort = {"round_iterations": max(2, horizon // 6), "eta": min(0.5, max(0.3, round(1.5 / horizon**0.5, 2)))}
-            suited = {"objective": BCRL(decoder=MLP(), **LOCK_BCRL), "horizon": horizon, **sizes, **effort, **LOCK}
+            suited = lock_settings(settings.get("horizon", getattr(self.env, "horizon", Lock.horizon)))
         elif self.env != "maze" and not isinstance(self.env, Maze):
             env = make_environment(self.env) if isinstance(self.env, str) else self.env
             horizon = int((self.params or env.default_params).max_steps_in_episode)
             suited = {"objective": BCRL(decoder=MLP()), "horizon": horizon}
         return CRIEE(**suited | settings)
+
+
+def lock_settings(horizon: int) -> dict[str, Any]:
+    """The lock's states are few and its observations noisy, so its decoder must be kept from memorising the noise.
+
+    The bonuses outweigh the small reward for going wrong, which is also what tells a live state from a dead one. The
+    deepest states are the rarest: `reach` whitening would shrink them, and a longer lock needs more to part them.
+    """
+    is_long = horizon > 32
+    decoder = MLP(latent_size=64, decoder_width=256) if is_long else MLP()
+    bcrl = BCRL(decoder, weight_decay=0.2, whitening="step", latent_penalty=0.0)
+    return {
+        "objective": bcrl.replace(predict_rewards=True, reward_weight=2.0),
+        "horizon": horizon,
+        "episodes": 20 * horizon * (horizon + 4),
+        "batch_episodes": horizon,
+        "greedy_batches": 2,
+        "round_iterations": min(4, max(2, horizon // 6)),
+        "capacity": 12 * horizon,
+        "eta": min(0.5, max(0.3, round(1.5 / max(horizon, 1) ** 0.5, 2))),
+        "balance": 0.4 if is_long else 0.25,
+        "jitter": 0.5,
+        "bonus_scale": 1.0,
+        "state_bonus_scale": 1.0,
+    }
 
 
 def make_environment(name: str) -> Environment:

@@ -1,22 +1,21 @@
 import numpy as np
 import pytest
 
-from richcld_jax.analysis.maze_scores import open_links, score_embedding
+from richcld_jax.analysis.maze_scores import MazeScorer, open_links
 from richcld_jax.analysis.report import effective_rank, nearest_neighbours
 
 POSITIONS = np.random.default_rng(0).random((10_000, 2))
 
 
 def test_the_true_position_is_perfect_in_an_open_room():
-    scores = score_embedding(POSITIONS, POSITIONS, np.zeros((0, 4)))
+    scores = MazeScorer(POSITIONS, np.zeros((0, 4)))(POSITIONS)
     assert np.isnan(scores.wall_leak)
     assert (scores.cohesion, scores.geodesic_rho, scores.neighbours) == pytest.approx((1, 1, 1), abs=0.005)
 
 
 def test_a_wall_counts_against_the_position_and_not_against_a_latent_that_opens_it():
-    wall = np.array([[0.4, 0.0, 0.4, 1.0]])
-    blind = score_embedding(POSITIONS, POSITIONS, wall)
-    apart = score_embedding(POSITIONS, POSITIONS + [5, 0] * (POSITIONS[:, :1] > 0.4), wall)
+    score = MazeScorer(POSITIONS, np.array([[0.4, 0.0, 0.4, 1.0]]))
+    blind, apart = score(POSITIONS), score(POSITIONS + [5, 0] * (POSITIONS[:, :1] > 0.4))
     assert (apart.wall_leak, apart.cohesion, apart.neighbours) == pytest.approx((0, 1, 1), abs=0.002)
     assert blind.wall_leak > 0.5
     assert blind.cohesion < 0.95
