@@ -34,7 +34,8 @@ def planning_problem(
     pairs, next_states = (random.integers(0, most, rows, np.int32) for most in (states * actions, states))
     terminals, used = random.random(rows) < 0.01, np.ones(rows, bool)
     data = BallTransitions(pairs, next_states, np.zeros(rows), terminals, used, (states, actions))  # type: ignore[arg-type]
-    return data, *random.random((2, 1, states, actions), np.float32) / HORIZON
+    rewards, bonuses = random.random((2, 1, states, actions), np.float32) / HORIZON
+    return data, rewards, bonuses
 
 
 def planning(transitions: int, states: int) -> Row:

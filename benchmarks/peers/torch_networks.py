@@ -50,7 +50,7 @@ class TorchMixer(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         batch, height, width, channels = images.shape
-        patches = images.view(batch, height // self.side, self.side, width // self.side, self.side * channels)
+        patches = images.reshape(batch, height // self.side, self.side, width // self.side, self.side * channels)
         tokens = self.layers.embed(patches.permute(1, 3, 0, 2, 4).reshape(-1, batch, self.side**2 * channels))
         for layer in range(self.depth):
             first, second = self.layers[f"from_patches_{layer}"], self.layers[f"to_patches_{layer}"]

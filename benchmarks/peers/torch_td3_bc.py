@@ -79,5 +79,5 @@ class TorchTD3BC:
             descend(self.optimisers[1], self.critic_loss(batch, targets))
         descend(self.optimisers[0], self.actor_loss(batch))
         with torch.no_grad():
-            slow = [*self.slow_actor.parameters(), *self.slow_twins.parameters()]
-            torch._foreach_lerp_(slow, [*self.actor.parameters(), *self.twins.parameters()], self.config.target_rate)
+            slow = *self.slow_actor.parameters(), *self.slow_twins.parameters()
+            torch._foreach_lerp_(slow, (*self.actor.parameters(), *self.twins.parameters()), self.config.target_rate)

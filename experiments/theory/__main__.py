@@ -31,7 +31,7 @@ def counterexample(axes: Axes) -> dict[str, Any]:
     }
 
 
-PARTS = {part.__name__: part for part in (selection, rates, criee, golf, lower_bound, counterexample)}
+PARTS = {part.__name__: part for part in (selection, rates, counterexample, golf, lower_bound, criee)}
 OUT = flags.DEFINE_string("out", None, "Folder for the results.", required=True)
 CHOSEN = flags.DEFINE_list("parts", ",".join(PARTS), "Parts to run.")
 flags.register_validator("parts", lambda names: names and set(names) <= PARTS.keys(), f"choose from {', '.join(PARTS)}")
@@ -39,7 +39,7 @@ flags.register_validator("parts", lambda names: names and set(names) <= PARTS.ke
 
 def main(_: list[str]) -> None:
     logging.set_verbosity(logging.WARNING)
-    out, metrics = Path(OUT.value), {}
+    out, metrics = Path(OUT.value), dict[str, Any]()
     out.mkdir(parents=True, exist_ok=True)
     figure, grid = panels(-(-len(CHOSEN.value) // 3), min(len(CHOSEN.value), 3), inches=3.8)
     for name, axes in zip(CHOSEN.value, grid.flat, strict=False):

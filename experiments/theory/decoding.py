@@ -40,7 +40,7 @@ def classes(env: Gaussian) -> tuple[list[OfObservations], list[OfObservations]]:
     def parts(observations: Array) -> np.ndarray:
         return np.asarray(env.unmix(observations)).T[:2]
 
-    decoders = [partial(lambda f, x: f(*parts(x)), function) for function in DECODERS.values()]
+    decoders: list[OfObservations] = [partial(lambda f, x: f(*parts(x)), function) for function in DECODERS.values()]
     of_state = [partial(lambda f, x: f(parts(x)[0]), function) for function in OF_STATE]
     return decoders, [*of_state, lambda observations: np.clip(0.5 + parts(observations)[1], 0, 1)]
 
@@ -69,7 +69,7 @@ def backup_error(env: Gaussian, decoder: OfObservations, before: Array, actions:
     return max(float(np.square(fit(fresh_pairs) - truth).mean()) for fit, truth in zip(fits, truths, strict=True))
 
 
-def neural_decoder(before: Array, actions: Array, after: Array, seed: int) -> OfObservations:
+def neural_decoder(seed: int, before: Array, actions: Array, after: Array) -> OfObservations:
     """Algorithm 4's decoder, scaled to the spread of the finite class."""
     # Repeats fill the store to one size, so that it compiles once.
     rows = np.arange(SIZES[-1]) % len(actions)
@@ -85,7 +85,9 @@ def neural_decoder(before: Array, actions: Array, after: Array, seed: int) -> Of
 def selection(axes: Axes) -> dict[str, Any]:
     env = Gaussian(observation_size=OBSERVATION_SIZES[0])
     found = [exact_bcrl(*classes(env), *transitions(env, seed, SMALL)) for seed in range(DATASETS)]
-    picks = {debias: np.bincount([each.best(debias) for each in found], minlength=len(DECODERS)) for debias in (0, 1)}
+    picks = {
+        debias: np.bincount([each.best(bool(debias)) for each in found], minlength=len(DECODERS)) for debias in (0, 1)
+    }
     for debias, label in enumerate(("without de-biasing", "BCRL.C")):
         axes.bar(np.arange(len(DECODERS)) + 0.4 * debias - 0.2, picks[debias], 0.4, label=label)
     axes.set(
@@ -94,7 +96,7 @@ def selection(axes: Axes) -> dict[str, Any]:
     axes.legend()
 
     decoders, discriminators = classes(env)
-    decoders += [neural_decoder(*transitions(env, seed, SIZES[-1]), seed) for seed in range(3)]
+    decoders += [neural_decoder(seed, *transitions(env, seed, SIZES[-1])) for seed in range(3)]
     gaps = exact_bcrl(decoders, discriminators, *transitions(env, DATASETS, 4 * SMALL)).worst_gaps()
     return {
         "picks_true": int(picks[1][0]) / DATASETS,
@@ -113,7 +115,7 @@ def rates(axes: Axes) -> dict[str, Any]:
 
     def neural_error(size: int, observation_size: int) -> float:
         data = transitions(env := Gaussian(observation_size=observation_size), 0, size)
-        return backup_error(env, neural_decoder(*data, 0), *data)
+        return backup_error(env, neural_decoder(0, *data), *data)
 
     def slope(sizes: tuple[int, ...], errors: list[float], label: str) -> float:
         axes.loglog(sizes, errors, marker=".", label=label)

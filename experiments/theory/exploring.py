@@ -38,9 +38,16 @@ LITERAL = CRIEE(
         debiasing_learning_rate=1e-3,
         check_size=256,
     ),
-    **dict.fromkeys(("per_step", "ball_discriminators", "roll_in", "capped"), True),
-    **dict.fromkeys(("greedy_batches", "trial_batches"), 0),
-    **dict.fromkeys(("state_bonus_scale", "balance", "urgency", "caution"), 0.0),
+    per_step=True,
+    ball_discriminators=True,
+    roll_in=True,
+    capped=True,
+    greedy_batches=0,
+    trial_batches=0,
+    state_bonus_scale=0.0,
+    balance=0.0,
+    urgency=0.0,
+    caution=0.0,
     reuse_episodes=False,
     rewards="known",
     horizon=HORIZON,
@@ -82,7 +89,9 @@ def golf(axes: Axes) -> dict[str, Any]:
     axes.axhline(uniform_loss, color="grey", linestyle=":", label="uniform play")
     axes.set(xlabel="episodes", ylabel="suboptimality of the mixture", title="GOLF.DBR", ylim=(0, None))
     axes.legend()
-    probed = jax.vmap(functions.values, (0, None), 1)(uniform.observations[:8, 1], 1).reshape(len(functions), -1)
+    probed = jax.vmap(functions.values, (0, None), 1)(uniform.observations[:8, 1], jnp.array(1)).reshape(
+        len(functions), -1
+    )
     return {
         "golf_suboptimality": float(curves[:, -1].max()),
         "golf_keeps_optimal": all(bool(search.version_space[0]) for search in searches),

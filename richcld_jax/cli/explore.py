@@ -20,8 +20,8 @@ def main(flags: Flags) -> None:
     task = Task(env=flags.peek("env"))
     suggested = task.suggested(**({"horizon": flags["horizon"]} if flags.given("horizon") else {}))
     flags.set_defaults(suggested)
-    training.add_objective_flags(flags, decoder := name_of(type(suggested.objective.decoder)))
-    if flags["decoder"] == decoder:
+    training.add_objective_flags(flags, suited := name_of(type(suggested.objective.decoder)))
+    if flags["decoder"] == suited:
         flags.set_defaults(suggested.objective.decoder)
     if flags["objective"] == "bcrl":
         flags.set_defaults(suggested.objective)

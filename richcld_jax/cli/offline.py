@@ -7,7 +7,7 @@ from richcld_jax.cli.datasets import add_data_flags, data_flags, read_data
 from richcld_jax.cli.flags import Flags
 from richcld_jax.control.frozen import LatentFQI
 from richcld_jax.errors import InputError
-from richcld_jax.runs.offline import ALGORITHMS, OfflineRun, offline
+from richcld_jax.runs.offline import ALGORITHMS, MAZE_TD3_BC, OfflineRun, offline
 from richcld_jax.runs.tasks import task_layout
 from richcld_jax.runs.trained import load_decoder
 
@@ -23,10 +23,12 @@ def main(flags: Flags) -> None:
     if (name := flags.peek("algorithm")) not in ALGORITHMS:
         raise InputError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {name!r}")
     flags.add_options(ALGORITHMS[name], f"algorithm {name}")
+    is_maze = bool(flags["task"] and task_layout(flags["task"]))
+    if is_maze and name == "td3_bc":
+        flags.set_defaults(MAZE_TD3_BC)
     flags.parse()
 
     run, algorithm = flags.build(OfflineRun), flags.build(ALGORITHMS[name])
-    is_maze = bool(run.task and task_layout(run.task))
     folder = Path(flags["run"]).expanduser().resolve() if flags["run"] else None
     decoder, episodes = load_decoder(folder) if folder else None, read_data(flags)
     if isinstance(algorithm, LatentFQI) and not (flags.given("horizon") or is_maze):

@@ -107,7 +107,7 @@ class CRIEE(Planning):
                 f"the pretrained decoder takes observations of shape {scaling.mean.shape}, not {frame.shape}"
             )
         latent, variables = jax.eval_shape(self.objective.network.init_with_output, key, jnp.zeros((1, *frame.shape)))
-        if self.pretrained and jax.tree.structure(params) != jax.tree.structure(variables.get("params", {})):
+        if self.pretrained and len({jax.tree.structure(each) for each in (params, variables.get("params", {}))}) > 1:
             raise InputError(f"the pretrained decoder lacks the layers that {type(self.objective).__name__} adds to it")
         rewards = jnp.zeros((layers, self.capacity, len(world.actions)))
         uniform = BallPolicy(

@@ -11,7 +11,7 @@ from richcld_jax.data.discovery import UNFINISHED, data_files
 from richcld_jax.errors import InputError, RichCLDError, one_line
 from richcld_jax.options import check_options, option
 
-REPOSITORY = {"repo_id": "conglu/vd4rl", "repo_type": "dataset"}
+REPOSITORY: dict[str, Any] = {"repo_id": "conglu/vd4rl", "repo_type": "dataset"}
 QUALITIES = ("random", "medium_replay", "medium", "medium_expert", "expert")
 
 

@@ -19,6 +19,7 @@ from richcld_jax.data.formats.source import blaming
 from richcld_jax.envs import locomotion
 from richcld_jax.envs.cameras import CAMERAS
 from richcld_jax.envs.maze_data import draw_frames
+from richcld_jax.envs.rollouts import Episode
 from richcld_jax.errors import InputError
 from richcld_jax.options import check_options, option
 from richcld_jax.runs.batching import side_key
@@ -100,7 +101,7 @@ def play_locomotion(run: Collection, seed: int, folder: RunFolder, progress: boo
 
 
 def play_maze(run: Collection, seed: int) -> Played:
-    steps, batches, total = run.episode_steps or HORIZON, [], 0
+    steps, batches, total = run.episode_steps or HORIZON, list[Episode](), 0
     while total < run.frames:
         key, episodes = side_key(seed, 1 + len(batches)), -(-3 * run.frames // steps)
         batches.append(medium_maze_episodes(key, task_layout(run.task), CAMERAS[run.observation], episodes, steps))

@@ -30,6 +30,10 @@ from richcld_jax.runs.trials import COMPARED_FRAMES, LocomotionTrial, MazeTrial,
 
 Learner: TypeAlias = BC | LatentFQI
 ALGORITHMS: dict[str, type[Learner]] = {"td3_bc": TD3BC, "fqi": LatentFQI, "bc": BC}
+# A maze's data is largely uniform play, which is not worth cloning, and only a steep discount makes a short way pay.
+MAZE_TD3_BC = TD3BC(
+    alpha=100.0, discount=0.92, return_steps=1, target_rate=0.02, learning_rate=1e-3, width=128, batch_size=128
+)
 
 
 @dataclass(frozen=True)
@@ -68,13 +72,15 @@ def offline(
     With no `decoder`, vector observations are the latents. `source` is where the episodes were read from: a collected
     dataset says there how its frames were drawn, and tests draw theirs alike.
     """
-    run, algorithm, host = run or OfflineRun(), algorithm or TD3BC(), host or Host()
+    run, host = run or OfflineRun(), host or Host()
+    layout = task_layout(run.task) if run.task else None
+    algorithm = algorithm or (MAZE_TD3_BC if layout else TD3BC())
     if host.devices != 1 or host.processes != 1:
         raise InputError("offline runs on one device")
     if decoder is None and episodes.frames.ndim != 2:
         raise InputError("the observations are images: --run must name a run that trained a decoder for them")
     decoder = decoder or TrainedDecoder(Identity(), {}, Scaling.identity(episodes.frames.shape[1:]))
-    layout, trial = task_layout(run.task) if run.task else None, make_trial(run, episodes, decoder.stack, source)
+    trial = make_trial(run, episodes, decoder.stack, source)
     name = {cls: name for name, cls in ALGORITHMS.items()}.get(type(algorithm), type(algorithm).__name__)
     settings = {
         "command": "offline",

@@ -23,7 +23,7 @@ def load_policy(run: str | os.PathLike, module: nn.Module | None = None) -> Ball
     if "on_latents" not in product:
         return BallPolicy(**_fields(_part(run, product, "greedy")), decoder=module)
     fields = _fields(product)
-    return FrozenPolicy(**fields | {"on_latents": _on_latents(fields["on_latents"])}, decoder=module)
+    return FrozenPolicy(fields["params"], fields["scaling"], _on_latents(fields["on_latents"]), module)
 
 
 def load_mixture(run: str | os.PathLike, module: nn.Module | None = None) -> Mixture:
@@ -48,7 +48,9 @@ def _on_latents(arrays: dict[str, Any]) -> OnLatents:
     if "best" in arrays:
         return BallPolicy(**_fields(arrays), decoder=Identity())
     if "heads" in arrays:
-        return HeadPolicy(**_fields(arrays) | {"heads": Head(**arrays["heads"], kind="orthogonal")}, decoder=Identity())
+        fields = _fields(arrays)
+        fields["heads"] = Head(**arrays["heads"], kind="orthogonal")
+        return HeadPolicy(**fields, decoder=Identity())
     layers = {name: [part[str(layer)] for layer in range(len(part))] for name, part in arrays["network"].items()}
     action_scaling = Scaling(**arrays["action_scaling"]) if "action_scaling" in arrays else None
     return Actor(Perceptron(**layers), Scaling(**arrays["scaling"]), action_scaling)

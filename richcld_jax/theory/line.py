@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import product
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +29,7 @@ def optimal_q(
             later = env.backup(lambda reached: _between(values, reached[0]), state, action, params)
             return env.reward(state, params) + later
 
-        q_values = jax.vmap(jax.vmap(q, (None, 0)), (0, None))(actions, STATES[:, None])
+        q_values = jax.vmap(jax.vmap(q, (None, 0)), (0, None))(actions, jnp.asarray(STATES)[:, None])
         return q_values.max(axis=0), q_values
 
     return jax.lax.scan(step, jnp.zeros(len(STATES)), length=horizon, reverse=True)[1]
@@ -45,7 +46,7 @@ def hypotheses(env: Gaussian, actions: Float[Array, "actions 1"]) -> ValueClass:
     """Q* of 128 guesses at the goal, prize and gain, each on 8 guesses at the decoder. Member 0 is the truth."""
     guesses, horizon = np.array(list(product(GOALS, PRIZES, GAINS))), env.default_params.max_steps_in_episode
 
-    def solve(guess: Array) -> Array:
+    def solve(guess: Any) -> Array:
         return optimal_q(env, GaussianParams(goal=guess[0], prize=guess[1], gain=guess[2]), actions, horizon)
 
     tables = jax.lax.map(solve, guesses).swapaxes(2, 3)

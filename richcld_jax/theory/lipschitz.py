@@ -56,13 +56,13 @@ def lipschitz_regression(pairs: Pairs, targets: Float[np.ndarray, "points"]) -> 
         raise InputError("NaN or infinity in the latents, actions or targets")
     kept = distances <= np.sort(distances, axis=1)[:, [min(NEIGHBOURS, len(targets) - 1)]]
     kept = (kept | kept.T) & ~np.eye(len(targets), dtype=bool)
-    while (
-        excess := np.where(kept & (values is not targets), 0, values[:, None] - values - distances)
-    ).max() > TOLERANCE:
-        if values is not targets:
-            for worst in (excess.max(axis=1, keepdims=True), excess.max(axis=0)):
-                kept |= (excess == worst) & (excess > TOLERANCE)
-        values = _solve(targets, *np.nonzero(kept), distances[kept])
+    excess = targets[:, None] - targets - distances
+    while excess.max() > TOLERANCE:
+        higher, lower = np.nonzero(kept)
+        values = _solve(targets, higher, lower, distances[kept])
+        excess = np.where(kept, 0, values[:, None] - values - distances)
+        for worst in (excess.max(axis=1, keepdims=True), excess.max(axis=0)):
+            kept |= (excess == worst) & (excess > TOLERANCE)
     return LipschitzFit(pairs, values, float(np.square(values - targets).mean()))
 
 

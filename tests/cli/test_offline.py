@@ -62,7 +62,8 @@ def test_a_collection_resumes_and_can_be_drawn_again(walker, richcld, refusal):
     assert read_episodes("small").frames.shape == (55, 16, 16, 3)
     np.testing.assert_array_equal(read_episodes("small").actions, read_episodes("cut").actions)
     assert "different run" in refusal(*COLLECT, "--image_size=16", "--out=cut")
-    assert "already holds" in refusal(*COLLECT, "--out=cut/states")
+    Path("small/run.json").unlink()
+    assert "choose another --out" in refusal(*COLLECT, "--out=small")
 
 
 def test_a_policy_is_tested_in_the_simulator_resumes_and_loads(walker, richcld):
@@ -121,7 +122,7 @@ def test_a_maze_is_solved_from_collected_episodes(richcld):
     rows, columns = np.divmod(episodes.frames.reshape(len(positions), -1).argmax(axis=1), 100)
     np.testing.assert_allclose(np.column_stack([columns, rows]) / 100, positions, atol=0.0101)
     np.testing.assert_array_equal(episodes.terminals, episodes.rewards == 1)
-    status, output, _ = richcld("offline", "--data=data/states", "--task=hallway", "--algorithm=fqi", "--out=run")
+    status, output, _ = richcld("offline", "--data=data/states", "--task=hallway", "--iterations=10", "--out=run")
     assert status == 0
     assert json.loads(output)["success_rate"] >= 0.9
     assert np.abs(load_policy("run")(KEY, positions[0], 0)).max() <= 0.2001

@@ -42,4 +42,5 @@ def test_a_stored_run_continues_though_its_decoder_has_gained_a_setting(richcld,
     shutil.copytree(STORED / "conv", "run")
     flags = "--flagfile=run/flags.txt", f"--data={STORED / 'data.npz'}", "--out=run"
     assert "mixed_precision was False, now True" in refusal("train", *flags, "--mixed_precision")
-    assert "after iteration 1" in richcld("train", *flags)[2]
+    status, _, errors = richcld("train", *flags)
+    assert (status, "Resuming" in errors) == (0, True)

@@ -30,7 +30,7 @@ def test_on_the_trees_each_wrong_decoder_costs_one_iteration():
 
 
 def test_an_empty_version_space_and_a_vast_class_are_errors():
-    with pytest.raises(InputError, match="empty after iteration 3"):
+    with pytest.raises(InputError, match="version space is empty"):
         ON_TREES.run(KEY, shifted(5), ValueClass(jnp.arange(3), TREES.optimal_q))
     with pytest.raises(InputError, match="1 to 8,192"):
         ON_TREES.run(KEY, shifted(5), ValueClass(jnp.arange(10**6), TREES.optimal_q))
