@@ -48,14 +48,16 @@ def table_1() -> Row:
     return measure(BCRL.step, (*problem, jax.random.key(KEY)), torch_peers("iteration", *problem))
 
 
-def table_2(discriminators: int = 125, in_loop: bool = True, with_peers: bool = False) -> Row:
-    """XLA removes a loop of one step. On an accelerator, many steps share the cost of a call."""
-    steps = (2 if jax.default_backend() == "cpu" else 50) if in_loop else 1
+def table_2(discriminators: int) -> Row:
+    """A step inside the loop. With a full set, beside the peers and our own outside it: XLA drops a loop of one."""
+    steps, key = 2 if jax.default_backend() == "cpu" else 50, jax.random.key(KEY)
     objective = TABLE_2.replace(max_discriminators=discriminators, decoder_steps=steps)
     data = random_episodes(2000, (84, 84, 3)).transitions(stack=3, shift=4)
-    problem = objective, full_state(objective, data), data
-    peers = torch_peers("one_decoder_step", *problem) if with_peers else {}
-    return measure(BCRL.fit_decoder, (*problem, jax.random.key(KEY)), peers, steps)
+    state, single, peers = full_state(objective, data), jax.jit(objective.replace(decoder_steps=1).fit_decoder), {}
+    if discriminators > 1:
+        peers = torch_peers("one_decoder_step", objective, state, data)
+        peers["ours outside the loop"] = lambda: jax.block_until_ready(single(state, data, key))
+    return measure(BCRL.fit_decoder, (objective, state, data, key), peers, steps)
 
 
 def sized(objective: AnyObjective, size: str) -> tuple[AnyObjective, Transitions]:
@@ -97,8 +99,7 @@ def seeds(count: int) -> Row:
 
 CASES: Cases = {
     "training_iteration": table_1,
-    "table2_decoder_step": partial(table_2, with_peers=True),
-    "table2_outside_the_loop": partial(table_2, in_loop=False),
+    "table2_decoder_step": partial(table_2, 125),
     "table2_one_discriminator": partial(table_2, 1),
     "losses_small": partial(loss_gradient, 100, 3),
     "losses_large": partial(loss_gradient, 10_000, 60),

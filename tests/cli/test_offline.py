@@ -117,12 +117,13 @@ def test_a_missing_renderer_names_its_package(walker, tmp_path):
 
 
 def test_a_maze_is_solved_from_collected_episodes(richcld):
-    assert richcld("collect", "--task=hallway", "--frames=12000", "--out=data", "--noprogress")[0] == 0
+    Path("task.json").write_text('{"walls": [[0.5, 0.6, 0.5, 1]], "start": [0.1, 0.3], "goal": [0.85, 0.2]}')
+    assert richcld("collect", "--task=task.json", "--frames=12000", "--out=data", "--noprogress")[0] == 0
     episodes, positions = read_episodes("data"), read_episodes("data/states").frames
     rows, columns = np.divmod(episodes.frames.reshape(len(positions), -1).argmax(axis=1), 100)
     np.testing.assert_allclose(np.column_stack([columns, rows]) / 100, positions, atol=0.0101)
     np.testing.assert_array_equal(episodes.terminals, episodes.rewards == 1)
-    status, output, _ = richcld("offline", "--data=data/states", "--task=hallway", "--iterations=10", "--out=run")
+    status, output, _ = richcld("offline", "--data=data/states", "--task=task.json", "--algorithm=fqi", "--out=run")
     assert status == 0
     assert json.loads(output)["success_rate"] >= 0.9
     assert np.abs(load_policy("run")(KEY, positions[0], 0)).max() <= 0.2001
