@@ -81,7 +81,7 @@ class Benchmark:
         return bool(read_origin(self.source, 1)[0])
 
     def folder(self, *names: object) -> Path:
-        return Path(common.OUT.value, self.task, *map(str, names))
+        return Path(common.OUT.value, Path(PRESET.value).name, self.task, *map(str, names))
 
     def pace(self, name: str) -> float:
         run, objective, _ = recipe(name)
