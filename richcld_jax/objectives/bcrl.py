@@ -22,7 +22,6 @@ from richcld_jax.options import option
 
 # With fewer held-out transitions than this, a standard error means little and the run never stops early.
 LEAST_EVIDENCE = 30
-CACHED_WEIGHTS = 5 * 2**16
 
 
 class Memory(struct.PyTreeNode):
@@ -213,19 +212,13 @@ class BCRL(Objective):
         targets = jax.vmap(partial(self.with_rewards, data, batch), 1, 1)(targets)
         present = jnp.arange(self.max_discriminators) < own.count
 
-        def loss(heads: Head, latents: Array, members: tuple[Array, Array]) -> Array:
+        def loss(heads: Head, latents: Array) -> Array:
             predictions = jax.vmap(predict, (0, None, None))(heads, latents, actions)
-            errors = jax.vmap(losses.decoder_loss, (1, 1, None))(predictions, *members)
+            errors = jax.vmap(losses.decoder_loss, (1, 0, None))(predictions, targets, present)
             return errors.mean() / own.count + self.size_penalty(latents)
 
-        def fit(heads: Learner, members: tuple[Array, Array]) -> Learner:
-            return self.fit_heads(heads, partial(loss, latents=latents, members=members), self.head_steps - 1)
-
-        # On a CPU, wide heads take all their steps a few at a time, while they are in the cache.
-        members, group = (targets.swapaxes(0, 1), present), -(-CACHED_WEIGHTS // (latents.shape[1] * self.head_width))
-        is_grouped = jax.default_backend() == "cpu" and self.head_steps > 1 and group < self.max_discriminators
-        heads = own.heads.by_groups(fit, members, group) if is_grouped else fit(own.heads, members)
-        value, (to_heads, to_latents) = jax.value_and_grad(loss, (0, 1))(heads.params, latents, members)
+        heads = self.fit_heads(own.heads, partial(loss, latents=latents), self.head_steps - 1)
+        value, (to_heads, to_latents) = jax.value_and_grad(loss, (0, 1))(heads.params, latents)
         return pull_back(to_latents)[0], own.replace(heads=self.update_heads(heads, to_heads)), value
 
     def fit_heads(
