@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from richcld_jax import trees
 
 BLOCK, GROUP = 2048, 32
-CPU_SCORES, ACCELERATOR_SCORES = 2**22, 2**24
+ACCELERATOR_SCORES = 2**24
 COARSENING = 1.15
 LARGEST_BONUS = 2.0
 
@@ -109,7 +109,7 @@ def nearest(centres: Float[Array, "centres width"], points: Float[Array, "points
         return group * members + _first_largest(scores[jnp.arange(len(block)) * groups + group])
 
     # A CPU wants a block's scores in its cache, and an accelerator wants few launches.
-    size = max(BLOCK, (CPU_SCORES if jax.default_backend() == "cpu" else ACCELERATOR_SCORES) // (groups * members))
+    size = BLOCK if jax.default_backend() == "cpu" else max(BLOCK, ACCELERATOR_SCORES // len(centres))
     return jax.lax.map(assign, _in_blocks(points, centres[0], size)).ravel()[: len(points)]
 
 
