@@ -1,11 +1,15 @@
 """The convolutional decoder of the paper's Table 2."""
 
+from collections.abc import Callable
+from functools import partial
+
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from richcld_jax.errors import InputError
-from richcld_jax.networks.convolution import convolve
+from richcld_jax.networks.convolution import convolve, through_layers
 from richcld_jax.networks.decoders import Decoder
 from richcld_jax.options import option
 
@@ -22,16 +26,27 @@ class Conv(Decoder):
 
     @nn.compact
     def __call__(self, images: Float[Array, "batch height width channels"]) -> Float[Array, "batch latent"]:
-        batch, height, width, _ = self.image_shape(images)
+        _, height, width, channels = self.image_shape(images)
         if min(height, width) < SMALLEST_SIDE:
             raise InputError(f"Conv takes images of at least {SMALLEST_SIDE} pixels a side, not {height} x {width}")
-        hidden = images.astype(jnp.bfloat16) if self.mixed_precision else images
-        for layer, stride in enumerate(STRIDES):
-            shape = 3, 3, hidden.shape[-1], self.conv_channels
-            kernel = self.param(f"kernel_{layer}", nn.initializers.he_normal(), shape)
-            bias = self.param(f"bias_{layer}", nn.initializers.zeros, shape[-1:])
-            hidden = nn.relu(convolve(hidden, kernel.astype(hidden.dtype), stride) + bias.astype(hidden.dtype))
-        # Adam moves every weight by about its step size, and tens of thousands of positive inputs would add that up.
-        hidden = nn.LayerNorm(use_bias=False, use_scale=False)(hidden.reshape(batch, -1).astype(images.dtype))
-        dense = nn.Dense(self.latent_size, kernel_init=nn.initializers.normal(REFERENCE_WIDTH**-0.5))
-        return dense(hidden * (REFERENCE_WIDTH / hidden.shape[1]) ** 0.5)
+        layers: list[Callable[[Array], Array]] = []
+        for number, stride in enumerate(STRIDES):
+            shape = 3, 3, self.conv_channels if number else channels, self.conv_channels
+            kernel = self.param(f"kernel_{number}", nn.initializers.he_normal(), shape)
+            bias = self.param(f"bias_{number}", nn.initializers.zeros, shape[-1:])
+            layers.append(partial(_layer, kernel=kernel, bias=bias, stride=stride, is_first=number == 0))
+        layers.append(lambda hidden: _features(nn.relu(hidden).astype(images.dtype)))
+        features = through_layers(layers, images.astype(jnp.bfloat16) if self.mixed_precision else images)
+        return nn.Dense(self.latent_size, kernel_init=nn.initializers.normal(REFERENCE_WIDTH**-0.5))(features)
+
+
+def _layer(hidden: Array, kernel: Array, bias: Array, stride: int, is_first: bool) -> Array:
+    """It starts with the ReLU of the layer before, so that its input is all that its gradient needs."""
+    hidden = hidden if is_first else nn.relu(hidden)
+    return convolve(hidden, kernel.astype(hidden.dtype), stride) + bias.astype(hidden.dtype)
+
+
+def _features(hidden: Float[Array, "batch height width channels"]) -> Float[Array, "batch features"]:
+    # Adam moves every weight by about its step size, and tens of thousands of positive inputs would add that up.
+    hidden = jax.nn.standardize(hidden.reshape(hidden.shape[0], -1), epsilon=1e-6)
+    return hidden * (REFERENCE_WIDTH / hidden.shape[1]) ** 0.5

@@ -64,7 +64,9 @@ def orthogonalise(matrix: Float[Array, "rows columns"]) -> Float[Array, "rows co
     gram = matrix @ matrix.T
     # The step holds for squared singular values up to 3, and the largest row sum bounds them.
     shrink = jnp.minimum(1.0, 3.0 / jnp.abs(gram).sum(axis=1).max())
-    return (jnp.sqrt(shrink) * (1.5 * jnp.eye(len(gram)) - 0.5 * shrink * gram)) @ matrix
+    step = jnp.sqrt(shrink) * (1.5 * jnp.eye(len(gram)) - 0.5 * shrink * gram)
+    # The step is symmetric, and only with it transposed does XLA share a stack of these products among a CPU's cores.
+    return jnp.einsum("ji,jk->ik", step, matrix)
 
 
 def normalise_spectrum(matrix: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:

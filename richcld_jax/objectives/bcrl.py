@@ -16,6 +16,7 @@ from richcld_jax.networks.decoders import Params, decode
 from richcld_jax.networks.heads import HEAD_KINDS, Head
 from richcld_jax.objectives.base import Info, Objective
 from richcld_jax.objectives.discriminators import CachedSet, Discriminator, LiveSet
+from richcld_jax.objectives.groups import by_groups
 from richcld_jax.objectives.whitening import WHITENINGS, controlled_part, rescaled_like, whitening_matrix
 from richcld_jax.optimiser import Learner
 from richcld_jax.options import option
@@ -209,17 +210,21 @@ class BCRL(Objective):
         """Eq. 11. The decoder runs once, and all `head_steps` steps reuse its latents."""
         latents, pull_back = jax.vjp(lambda params: self.encoder(params, data, key)(data.before[batch]), params)
         actions, targets = data.action_features(batch), own.discriminators.targets(data, data.after[batch], key)
-        targets = jax.vmap(partial(self.with_rewards, data, batch), 1, 1)(targets)
+        targets = jax.vmap(partial(self.with_rewards, data, batch), 1)(targets)
+
+        def fit(heads: Learner, targets: Array, present: Array) -> tuple[Learner, tuple[Array, Array]]:
+            def loss(heads: Head, latents: Array) -> Array:
+                predictions = jax.vmap(predict, (0, None, None))(heads, latents, actions)
+                return jax.vmap(losses.decoder_loss, (1, 1, None))(predictions, targets, present).mean() / own.count
+
+            heads = self.fit_heads(heads, partial(loss, latents=latents), self.head_steps - 1)
+            error, (to_heads, to_latents) = jax.value_and_grad(loss, (0, 1))(heads.params, latents)
+            return self.update_heads(heads, to_heads), (error, to_latents)
+
         present = jnp.arange(self.max_discriminators) < own.count
-
-        def loss(heads: Head, latents: Array) -> Array:
-            predictions = jax.vmap(predict, (0, None, None))(heads, latents, actions)
-            errors = jax.vmap(losses.decoder_loss, (1, 0, None))(predictions, targets, present)
-            return errors.mean() / own.count + self.size_penalty(latents)
-
-        heads = self.fit_heads(own.heads, partial(loss, latents=latents), self.head_steps - 1)
-        value, (to_heads, to_latents) = jax.value_and_grad(loss, (0, 1))(heads.params, latents)
-        return pull_back(to_latents)[0], own.replace(heads=self.update_heads(heads, to_heads)), value
+        heads, (error, to_latents) = by_groups(fit, own.heads, targets, present)
+        penalty, shrinking = jax.value_and_grad(self.size_penalty)(latents)
+        return pull_back(to_latents + shrinking)[0], own.replace(heads=heads), error + penalty
 
     def fit_heads(
         self, heads: Learner, loss: Callable[[Head], Array], steps: int, pace: float | Array = 1.0

@@ -8,7 +8,7 @@ from richcld_jax.data.scaling import Scaling
 from richcld_jax.errors import InputError
 from richcld_jax.networks import MLP, Conv, Mixer, Small
 from richcld_jax.networks.augmentation import random_shift
-from richcld_jax.networks.convolution import convolve_by_patches, convolve_natively
+from richcld_jax.networks.convolution import convolve_by_products, convolve_natively
 from richcld_jax.networks.mixer import standardise
 from richcld_jax.runs.trained import TrainedDecoder
 
@@ -43,7 +43,7 @@ def test_an_untrained_decoder_is_smooth_in_position(cls):
 
 
 @pytest.mark.parametrize("stride", [1, 2])
-def test_convolution_by_patches_is_convolution(stride):
+def test_convolution_by_products_is_convolution(stride):
     images, kernel = jax.random.normal(KEY, (2, 9, 10, 3)), jax.random.normal(KEY, (3, 3, 3, 4))
 
     def with_gradients(convolve):
@@ -51,7 +51,7 @@ def test_convolution_by_patches_is_convolution(stride):
         return outputs, pull_back(jnp.sin(outputs))
 
     ours, theirs = (
-        jax.jit(with_gradients, static_argnums=0)(each) for each in (convolve_by_patches, convolve_natively)
+        jax.jit(with_gradients, static_argnums=0)(each) for each in (convolve_by_products, convolve_natively)
     )
     chex.assert_trees_all_close(ours, theirs, atol=1e-3)
 
