@@ -21,6 +21,8 @@ Cases: TypeAlias = dict[str, Callable[[], Row]]
 REPEATS = 5
 # Nothing is repeated once it has used this long, so that the slowest peers stay affordable.
 PATIENCE_SECONDS = 25.0
+# A library's threads spin for a while after its turn, and would take a core from the next.
+PAUSE_SECONDS = 0.25
 
 
 def measure(function: Callable, arguments: tuple, peers: Mapping[str, Work] | None = None, steps: int = 1) -> Row:
@@ -95,6 +97,7 @@ def take_turns(works: Sequence[Work]) -> list[list[float]]:
     for _ in range(REPEATS):
         for work, seconds in zip(works, times, strict=True):
             if sum(seconds) < PATIENCE_SECONDS:
+                time.sleep(PAUSE_SECONDS * (len(works) > 1))
                 seconds.append(_seconds(work))
     return [seconds[1:] or seconds for seconds in times]
 

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from richcld_jax import trees
+from richcld_jax.blocks import map_blocks
 
 BLOCK, GROUP = 2048, 32
 ACCELERATOR_SCORES = 2**24
@@ -110,7 +111,7 @@ def nearest(centres: Float[Array, "centres width"], points: Float[Array, "points
 
     # A CPU wants a block's scores in its cache, and an accelerator wants few launches.
     size = BLOCK if jax.default_backend() == "cpu" else max(BLOCK, ACCELERATOR_SCORES // len(centres))
-    return jax.lax.map(assign, _in_blocks(points, centres[0], size)).ravel()[: len(points)]
+    return map_blocks(assign, points, size)
 
 
 def k_means(

@@ -1,13 +1,16 @@
 """Small operations on pytrees of arrays."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
+from jaxtyping import Array
 
 Tree = TypeVar("Tree")
+SMALL_LEAF = 2**17
 
 
 def stack(trees: Sequence[Tree]) -> Tree:
@@ -33,3 +36,18 @@ def put(tree: Tree, index: ArrayLike, item: Tree) -> Tree:
 def select(condition: ArrayLike, if_true: Tree, if_false: Tree) -> Tree:
     """One of two trees, chosen by a scalar that may be traced."""
     return jax.tree.map(lambda first, second: jnp.where(condition, first, second), if_true, if_false)
+
+
+def choose(condition: ArrayLike, if_true: Tree, if_false: Tree) -> Tree:
+    """`select` as one branch. It compiles faster than a kernel for each leaf, but does not suit an inner loop."""
+    dtypes = jax.tree.map(jnp.result_type, if_true, if_false)
+    return jax.lax.cond(condition, *(partial(jax.tree.map, jnp.asarray, tree, dtypes) for tree in (if_true, if_false)))
+
+
+def is_finite(tree: Any) -> Array:
+    """Whether no leaf holds a NaN or an infinity."""
+    floats = [jnp.ravel(leaf) for leaf in jax.tree.leaves(tree) if jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)]
+    # Each check takes time to compile, so the small leaves share one.
+    small = jnp.concatenate([jnp.zeros(0), *(leaf for leaf in floats if leaf.size <= SMALL_LEAF)])
+    large = (leaf for leaf in floats if leaf.size > SMALL_LEAF)
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in (small, *large)]).all()

@@ -6,7 +6,7 @@ from pathlib import Path
 import richcld_jax
 
 LAYERS = (
-    "errors options trees optimiser losses networks cover pseudobackup data envs objectives "
+    "errors options blocks trees optimiser losses networks cover pseudobackup data envs objectives "
     "control theory analysis runs cli __main__"
 )
 

@@ -26,11 +26,15 @@ class TorchConv(nn.Module):
         self.weights, self.bias = (nn.Parameter(tensor(params["Dense_0"][name])) for name in ("kernel", "bias"))
 
     def forward(self, images: Tensor) -> Tensor:
+        # As for us, a CPU is faster on a part of the batch at a time.
+        hidden = self.features(images) if images.is_cuda else torch.cat([*map(self.features, images.split(32))])
+        return torch.addmm(self.bias, hidden, self.weights, alpha=(REFERENCE_WIDTH / hidden.shape[1]) ** 0.5)
+
+    def features(self, images: Tensor) -> Tensor:
         hidden = images.permute(0, 3, 1, 2)
         for kernel, bias, stride in zip(self.kernels, self.biases, STRIDES, strict=True):
             hidden = functional.conv2d(hidden, kernel, bias, stride).relu_()
-        hidden = standardise(hidden.permute(0, 2, 3, 1).flatten(1))
-        return torch.addmm(self.bias, hidden, self.weights, alpha=(REFERENCE_WIDTH / hidden.shape[1]) ** 0.5)
+        return standardise(hidden.permute(0, 2, 3, 1).flatten(1))
 
 
 class TorchMixer(nn.Module):

@@ -42,7 +42,7 @@ class MazeScorer:
     def __init__(self, positions: Float[np.ndarray, "points 2"], walls: Float[np.ndarray, "_ 4"]) -> None:
         positions = np.asarray(positions, float)
         self.links = open_links(positions, np.asarray(walls, float))
-        on_foot = csgraph.dijkstra(self.links, directed=False, indices=np.arange(SOURCES))
+        on_foot = csgraph.dijkstra(self.links + self.links.T, indices=np.arange(SOURCES))
         by_air = spatial.distance.cdist(positions[:SOURCES], positions)
         self.across_walls, self.in_the_open = (
             np.nonzero(by & (by_air < 0.1)) for by in (on_foot > 0.3, on_foot < 0.11)

@@ -1,14 +1,17 @@
 """The entry point: picks the command, and turns errors into one line and an exit status."""
 
+import atexit
+import gc
 import importlib
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
 
 from richcld_jax.cli.flags import Flags
-from richcld_jax.cli.spelling import check_spelling
+from richcld_jax.cli.screening import screen
 from richcld_jax.errors import InputError, RichCLDError, one_line
 
 COMMANDS = {
@@ -30,6 +33,18 @@ USAGE = "\n".join(
 )
 
 
+@contextmanager
+def libraries_kept() -> Iterator[None]:
+    """Hides what is imported from the garbage collector, which would spend seconds on it, at the start and the exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if command in ("--help", "-h", "help", "--version"):
@@ -44,9 +59,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         if command not in COMMANDS:
             raise InputError(f"unknown command {command!r}: choose one of {', '.join(COMMANDS)}")
         flags = Flags(arguments)
-        check_spelling(flags.arguments)
+        screen(command, flags.arguments)
         # Each command imports only what it needs.
-        importlib.import_module(f"richcld_jax.cli.{command}").main(flags)
+        with libraries_kept() if argv is None else nullcontext():
+            module = importlib.import_module(f"richcld_jax.cli.{command}")
+        module.main(flags)
     except (RichCLDError, OSError) as error:
         print(f"richcld: {one_line(error)}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

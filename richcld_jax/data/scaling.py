@@ -31,11 +31,12 @@ class Scaling(struct.PyTreeNode):
         # Measuring from a sample avoids cancellation, and keeps a constant coordinate's variance at exactly zero.
         origin = fetch(rows[0]).astype(jnp.float32)
 
-        def add(sums: Array, row: Array) -> tuple[Array, None]:
-            offset = fetch(row) - origin
-            return sums + jnp.stack([offset, jnp.square(offset)]), None
+        def add(sums: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], None]:
+            offset = fetch(row).ravel() - origin.ravel()
+            return (sums[0] + offset, sums[1] + jnp.square(offset)), None
 
-        offset, square = jax.lax.scan(add, jnp.zeros((2, *origin.shape), jnp.float32), rows)[0] / len(rows)
+        sums = jax.lax.scan(add, (jnp.zeros_like(origin.ravel()),) * 2, rows)[0]
+        offset, square = (total.reshape(origin.shape) / len(rows) for total in sums)
         variance = square - jnp.square(offset)
         variance = variance.mean() if origin.ndim > 1 else variance
         return cls(mean=origin + offset, gain=jnp.where(variance > 0, jax.lax.rsqrt(variance), 1.0))

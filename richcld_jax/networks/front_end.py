@@ -1,6 +1,7 @@
 """The small decoder in two parts, so that its fixed first part can run once on each frame."""
 
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -23,3 +24,8 @@ def waves_of(small: Small, frames: Shaped[Array, "frames height width channels"]
     """The small decoder's features of each frame, laid out as an image. They are linear in the frame."""
     waves = small.features(frames.astype(float))
     return waves.reshape(*waves.shape[:2], -1, frames.shape[3])
+
+
+def waves_scaling(small: Small, scaling: Any) -> Any:
+    """The scaling that does to waves what this one does to their frames."""
+    return scaling.replace(mean=waves_of(small, scaling.mean[None])[0])

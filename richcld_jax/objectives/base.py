@@ -65,7 +65,7 @@ class Objective(struct.PyTreeNode):
         own, info, converged = self.prepare(state.own, state.params, data, prepare_key)
         trained, loss = self.fit_decoder(state.replace(own=own), data, batches_key)
         converged |= state.converged
-        result = trees.select(converged, state, trained)
+        result = trees.choose(converged, state, trained)
         result = result.replace(iteration=state.iteration + ~state.converged, converged=converged)
         return result, {"loss": loss, **info}
 

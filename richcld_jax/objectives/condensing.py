@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped
 
+from richcld_jax.blocks import map_blocks
 from richcld_jax.data.store import SWEEP_BATCH, Transitions
 from richcld_jax.networks import Small
-from richcld_jax.networks.front_end import split_front_end, waves_of
+from richcld_jax.networks.front_end import split_front_end, waves_of, waves_scaling
 from richcld_jax.objectives.base import Objective
 
 AnyObjective = TypeVar("AnyObjective", bound=Objective)
@@ -28,7 +29,7 @@ def condense(objective: AnyObjective, data: Transitions) -> tuple[AnyObjective, 
     result, stack = jax.eval_shape(partial(waves_of, small), data.frames), data.stacks.shape[1]
     if result.size * result.dtype.itemsize * stack > min(data.frames.size * data.frames.dtype.itemsize / 2, MOST_BYTES):
         return objective, data
-    scaling = data.observation_scaling.replace(mean=waves_of(small, data.observation_scaling.mean[None])[0])
+    scaling = waves_scaling(small, data.observation_scaling)
     data = data.replace(frames=_all_waves(small, data.frames), observation_scaling=scaling)
     if stack > 1:  # interleaving the channels of a stack costs more than the rest of a step
         data = data.replace(frames=_stacked(data), stacks=jnp.arange(data.observation_count)[:, None])
@@ -42,12 +43,4 @@ def _stacked(data: Transitions) -> Array:
 
 @partial(jax.jit, static_argnums=0)
 def _all_waves(small: Small, frames: Shaped[Array, "frames height width channels"]) -> Float[Array, "frames ..."]:
-    """A batch at a time, with no copy of the frames."""
-    size = min(SWEEP_BATCH, len(frames))
-
-    def fill(number: Array, waves: Array) -> Array:
-        batch = jax.lax.dynamic_slice_in_dim(frames, number * size, size)
-        return jax.lax.dynamic_update_slice_in_dim(waves, waves_of(small, batch), number * size, 0)
-
-    empty = jnp.zeros_like(jax.eval_shape(partial(waves_of, small), frames))
-    return jax.lax.fori_loop(0, -(-len(frames) // size), fill, empty)
+    return map_blocks(partial(waves_of, small), frames, SWEEP_BATCH)

@@ -1,7 +1,6 @@
 """Several runs as one compiled program."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, Protocol
 
 import jax
@@ -11,6 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from richcld_jax import trees
 from richcld_jax.errors import InputError
+from richcld_jax.runs.compiling import quick_jit
 from richcld_jax.runs.host import Host
 
 
@@ -37,18 +37,25 @@ class Batch:
         )
         # Tree structures that differ only in a node's class compare equal, though their hashes do not.
         self.layout = (structures[0], hash(structures[0])), axes, len(runs), host.replicated
-        self.size, self.host = len(runs), host
+        self.size, self.host, self.program = len(runs), host, quick_jit(_for_all, *range(5))
 
     def init(self) -> Any:
-        return _for_all(_init, *self.layout, self.leaves, None, None)
+        return self.program(_init, *self.layout, self.leaves, None, None)
 
     def advance(self, states: Any, iterations: int) -> Any:
-        return _for_all(_advance, *self.layout, self.leaves, states, iterations)
+        return self.program(_advance, *self.layout, self.leaves, states, iterations)
+
+    def lowered(self, iterations: int) -> jax.stages.Lowered:
+        """The program of `advance`, which needs no state yet. Compiling it spares `advance` that work."""
+        states = jax.tree.map(lambda leaf: leaf.update(sharding=self.host.replicated, weak_type=False), self.shapes())
+        return self.program.lower(_advance, *self.layout, self.leaves, states, iterations)
+
+    def shapes(self) -> Any:
+        return self.program.eval_shape(_init, *self.layout, self.leaves, None, None)
 
     def template(self) -> Any:
         """The shapes of one run's state."""
-        shapes = jax.eval_shape(self.init)
-        return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[self.size > 1 :], leaf.dtype), shapes)
+        return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[self.size > 1 :], leaf.dtype), self.shapes())
 
     def split(self, tree: Any) -> list[Any]:
         """Each run's part of a result, on the host."""
@@ -61,7 +68,6 @@ class Batch:
         )
 
 
-@partial(jax.jit, static_argnums=range(5))
 def _for_all(
     function: Callable,
     structure: tuple,
@@ -95,5 +101,4 @@ def _advance(
     """One iteration, unless the run has ended, and whether all is finite. Its key depends on the iteration alone."""
     stepped, info = algorithm.step(state, data, jax.random.fold_in(key, state.iteration + 1))
     ended = state.converged | (state.iteration >= iterations)
-    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((stepped, info))]).all()
-    return trees.select(ended, state, stepped), info, finite | ended
+    return trees.choose(ended, state, stepped), info, trees.is_finite((stepped, info)) | ended

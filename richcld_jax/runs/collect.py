@@ -24,6 +24,7 @@ from richcld_jax.errors import InputError
 from richcld_jax.options import check_options, option
 from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import describe_fields, flags_of, tree_digest
+from richcld_jax.runs.compiling import quick_jit
 from richcld_jax.runs.folder import RECORD, RunFolder, read_record
 from richcld_jax.runs.history import recording
 from richcld_jax.runs.learning import plan_folders
@@ -102,9 +103,10 @@ def play_locomotion(run: Collection, seed: int, folder: RunFolder, progress: boo
 
 def play_maze(run: Collection, seed: int) -> Played:
     steps, batches, total = run.episode_steps or HORIZON, list[Episode](), 0
+    play = quick_jit(medium_maze_episodes, 2, 3, 4)
     while total < run.frames:
         key, episodes = side_key(seed, 1 + len(batches)), -(-3 * run.frames // steps)
-        batches.append(medium_maze_episodes(key, task_layout(run.task), CAMERAS[run.observation], episodes, steps))
+        batches.append(play(key, task_layout(run.task), CAMERAS[run.observation], episodes, steps))
         total += int(batches[-1].played.sum())
     played = jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
     played = trees.take(played, slice(np.searchsorted(played.played.sum(axis=1).cumsum(), run.frames) + 1))
@@ -130,9 +132,7 @@ def maze_camera(run: Collection, seed: int) -> tuple[Draw, dict[str, Any]]:
         # One length for all shards compiles once.
         padded = np.resize(states, (SHARD_FRAMES + 2 * locomotion.EPISODE_STEPS, *states.shape[1:]))
         key, distractors = jax.random.fold_in(side_key(seed), shard), padded[:, 2:].reshape(len(padded), -1, 2)
-        return np.asarray(jax.jit(draw_frames, static_argnums=1)(key, camera, padded[:, :2], distractors))[
-            : len(states)
-        ]
+        return np.asarray(quick_jit(draw_frames, 1)(key, camera, padded[:, :2], distractors))[: len(states)]
 
     return draw, {"observation": run.observation}
 

@@ -1,29 +1,22 @@
 """A whole run of CRIEE."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import jax
-import numpy as np
 
 from richcld_jax import trees
-from richcld_jax.analysis.exploration_plots import curves_figure, maze_figure
 from richcld_jax.control.criee import CRIEE, Exploration
 from richcld_jax.control.evaluation import evaluate
 from richcld_jax.control.policy import BallPolicy, Mixture
 from richcld_jax.control.replay import Replay
-from richcld_jax.control.world import World
-from richcld_jax.data.formats.plain import write_plain
 from richcld_jax.data.memory import check_fits, free_bytes
-from richcld_jax.envs import Maze
-from richcld_jax.envs.maze_data import uniform_views
-from richcld_jax.envs.rollouts import rollouts
 from richcld_jax.errors import InputError
 from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import describe, describe_fields, flags_of, name_of, tree_digest
-from richcld_jax.runs.folder import RunFolder
+from richcld_jax.runs.compiling import quick_jit
+from richcld_jax.runs.explore_files import draw, save_episodes
 from richcld_jax.runs.history import Row
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.learning import Out, Seed, claimed, plan_folders
@@ -35,7 +28,6 @@ log = logging.getLogger(__name__)
 
 # The state is held as it is, as it will be, and on the host for a checkpoint, beside the round's working arrays.
 COPIES_OF_STATE = 5
-DRAWN_PATHS, DRAWN_VALUES = 20, 5000
 
 
 @dataclass(frozen=True)
@@ -101,46 +93,12 @@ def conclude(job: Job, criee: CRIEE) -> Explored:
     metrics = job.last_figures | {"rounds": len(job.rows)}
     mixture = Mixture(jax.device_put(product(state)["mixture"])) if criee.mixture else None
     if mixture:
-        figures = evaluate(mixture, world, key, criee.test_episodes, criee.horizon)
+        figures = quick_jit(evaluate, 3, 4)(mixture, world, key, criee.test_episodes, criee.horizon)
         metrics |= {f"mixture_{name}": float(value) for name, value in figures.items()}
     if metrics["coarsened"]:
         log.info("The cover needed more than --capacity=%d balls, so they are larger than --eta.", criee.capacity)
     replay = trees.take(state.replay, state.replay.played[:, 0])
     if job.folder:
         save_episodes(job.folder, replay, world)
-        draw(job.folder, job.rows, criee, state, replay, world, key)
+        draw(job.folder, job.rows, state.greedy, replay, world, key)
     return Explored(jax.device_put(state.greedy.policy), mixture, replay, job.report(metrics), job.rows)
-
-
-def save_episodes(folder: RunFolder, replay: Replay, world: World) -> None:
-    frames = None if world.frames is None else np.asarray(world.frames)
-
-    def observations() -> Iterator[np.ndarray]:
-        return (episode if frames is None else frames[episode] for episode in replay.observations)
-
-    others = {
-        "actions": np.asarray(world.actions)[replay.actions],
-        "rewards": replay.rewards,
-        "terminals": replay.terminals,
-    }
-    with folder.create("episodes.npz") as file:
-        write_plain(
-            file, observations(), others | ({} if replay.positions is None else {"positions": replay.positions})
-        )
-
-
-def draw(
-    folder: RunFolder, rows: list[Row], criee: CRIEE, state: Exploration, replay: Replay, world: World, key: jax.Array
-) -> None:
-    figures = {"curves.png": curves_figure(rows)}
-    if isinstance(world.env, Maze):
-        paths = rollouts(world.env, world.params, state.greedy.policy, key, DRAWN_PATHS, criee.horizon).states.position
-        positions, frames = uniform_views(key, world.params.layout, world.env.camera, DRAWN_VALUES)
-        balls = jax.lax.map(lambda frame: state.greedy.policy.ball(frame, 0), frames, batch_size=125)
-        figures["exploration.png"] = maze_figure(
-            world.params.layout,
-            *jax.device_get((replay.positions, positions, jax.numpy.asarray(state.greedy.values)[balls], paths)),
-        )
-    for name, figure in figures.items():
-        with folder.create(name) as file:
-            figure.savefig(file, dpi=110)

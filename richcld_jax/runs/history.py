@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from tensorboardX import SummaryWriter
-
 from richcld_jax.runs.folder import RunFolder, is_writer, to_json
 
 Row: TypeAlias = dict[str, float]
@@ -20,6 +18,9 @@ def recording(folder: RunFolder | None, rows: list[Row]) -> Iterator[Callable[[R
     if folder is None or not is_writer():
         yield rows.append
         return
+    # It imports PyTorch if that is installed: runs without files are spared it, and the others compile meanwhile.
+    from tensorboardX import SummaryWriter
+
     events = folder.path.resolve() / "tensorboard"
     for stale in events.glob("events.out.tfevents.*"):
         stale.unlink()

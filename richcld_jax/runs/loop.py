@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -76,8 +77,14 @@ def run_jobs(jobs: Sequence[Job], iterations: int, host: Host | None = None) -> 
     batch = Batch([(job.algorithm, job.data, job.seed) for job in jobs], host)
     with ExitStack() as stack:
         signals = stack.enter_context(deferred_signals())
-        states = _resume(jobs, batch)
-        record = [stack.enter_context(recording(job.folder, job.rows)) for job in jobs]
+        _restore(jobs, batch)
+        running = [len(job.rows) < iterations and not (job.state and job.state.converged) for job in jobs]
+        # The iteration compiles, which leaves Python free, while the states are made and the files opened.
+        with ThreadPoolExecutor(1) as pool:
+            if any(running):
+                pool.submit(batch.lowered(iterations).compile)
+            states = _start(jobs, batch)
+            record = [stack.enter_context(recording(job.folder, job.rows)) for job in jobs]
         done = min(len(job.rows) for job in jobs)
         bar = stack.enter_context(tqdm(total=iterations, initial=done, disable=not (host.progress and is_writer())))
 
@@ -88,7 +95,6 @@ def run_jobs(jobs: Sequence[Job], iterations: int, host: Host | None = None) -> 
             return time.monotonic() + host.checkpoint_seconds
 
         due = time.monotonic() + host.checkpoint_seconds
-        running = [len(job.rows) < iterations and not job.state.converged for job in jobs]
         while any(running):
             stop, save_now = across_processes(max(signals, default=0), time.monotonic() >= due).max(axis=0)
             if stop:
@@ -118,11 +124,14 @@ def run_jobs(jobs: Sequence[Job], iterations: int, host: Host | None = None) -> 
             log.info("Stopped and saved: the same command continues the run.")
 
 
-def _resume(jobs: Sequence[Job], batch: Batch) -> Any:
+def _restore(jobs: Sequence[Job], batch: Batch) -> None:
     for job in jobs:
         job.restore(batch.template)
     if np.ptp(across_processes(*(len(job.rows) for job in jobs)), axis=0).any():
         raise InputError("the processes found different checkpoints: --out must be on storage that they share")
+
+
+def _start(jobs: Sequence[Job], batch: Batch) -> Any:
     if any(job.state is None for job in jobs):
         for job, fresh in zip(jobs, batch.split(batch.init()), strict=True):
             job.state = fresh if job.state is None else job.state

@@ -19,6 +19,7 @@ from richcld_jax.objectives import BCRL, Objective
 from richcld_jax.options import check_options, option
 from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import describe_fields, flags_of, tree_digest
+from richcld_jax.runs.compiling import quick_jit
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.learning import Out, Result, Seed, learn_decoders, objective_settings, plan_folders
 from richcld_jax.runs.loop import Job
@@ -65,12 +66,6 @@ def run_maze(
         )
     host.announce()
 
-    stores: list[Transitions] = []
-    for each in folders:
-        data = maze_transitions(maze_keys(each)[0], layout, camera, run.transitions)
-        same_frames = stores and isinstance(camera, PixelCamera)
-        stores.append(host.distribute(data, stores[0].frames if same_frames else host.shard(data.frames)))
-
     def evaluate(decoder: TrainedDecoder, job: Job) -> dict[str, float]:
         positions, frames, scorer = early.result() if job.seed == first else scored_points(job.seed, layout, camera)
         latents = decoder.encode(frames)
@@ -84,15 +79,22 @@ def run_maze(
                 figure.savefig(file, dpi=120)
         return scores.figures
 
-    # Tracing and compiling leave a core idle, on which the walking distances are found.
+    # Compiling the rollouts leaves a core idle, on which the walking distances are found.
     with ThreadPoolExecutor(1) as pool:
         early = pool.submit(scored_points, first := next(iter(folders)), layout, camera)
+        stores: list[Transitions] = []
+        for each in folders:
+            data = quick_jit(maze_transitions, 2, 3)(maze_keys(each)[0], layout, camera, run.transitions)
+            same_frames = stores and isinstance(camera, PixelCamera)
+            stores.append(host.distribute(data, stores[0].frames if same_frames else host.shard(data.frames)))
         return learn_decoders(objective, stores, folders, run.iterations, host, evaluate)
 
 
 def scored_points(seed: int, layout: Layout, camera: Camera) -> tuple[np.ndarray, np.ndarray, MazeScorer]:
     """Uniform free positions, their frames, and the scorer of their latents."""
-    positions, frames = jax.device_get(uniform_views(maze_keys(seed)[1], layout, camera, SCORED_POINTS))
+    positions, frames = jax.device_get(
+        quick_jit(uniform_views, 2, 3)(maze_keys(seed)[1], layout, camera, SCORED_POINTS)
+    )
     return positions, frames, MazeScorer(positions, np.asarray(layout.walls))
 
 

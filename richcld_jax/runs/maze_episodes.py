@@ -1,7 +1,5 @@
 """A medium policy in a maze: half of its actions follow a plan over true positions, and half are uniform."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
@@ -18,7 +16,6 @@ from richcld_jax.runs.trained import TrainedDecoder
 HORIZON, UNIFORM_SHARE, PLANNED_ON = 40, 0.5, 300_000
 
 
-@partial(jax.jit, static_argnames=("camera", "episodes", "steps"))
 def medium_maze_episodes(key: PRNGKeyArray, layout: Layout, camera: Camera, episodes: int, steps: int) -> Episode:
     """From random starts to the layout's goal. Their observations are positions; `camera` says what else moves."""
     walks_key, plan_key, play_key = jax.random.split(key, 3)

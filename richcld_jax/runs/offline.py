@@ -28,8 +28,8 @@ from richcld_jax.runs.tasks import TASK_HELP, task_flag, task_layout
 from richcld_jax.runs.trained import TrainedDecoder
 from richcld_jax.runs.trials import COMPARED_FRAMES, LocomotionTrial, MazeTrial, Trial
 
-Learner: TypeAlias = BC | LatentFQI
-ALGORITHMS: dict[str, type[Learner]] = {"td3_bc": TD3BC, "fqi": LatentFQI, "bc": BC}
+OfflineLearner: TypeAlias = BC | LatentFQI
+ALGORITHMS: dict[str, type[OfflineLearner]] = {"td3_bc": TD3BC, "fqi": LatentFQI, "bc": BC}
 # A maze's data is largely uniform play, which is not worth cloning, and only a steep discount makes a short way pay.
 MAZE_TD3_BC = TD3BC(
     alpha=100.0, discount=0.92, return_steps=1, target_rate=0.02, learning_rate=1e-3, width=128, batch_size=128
@@ -59,7 +59,7 @@ def offline(
     episodes: Episodes,
     decoder: TrainedDecoder | None = None,
     run: OfflineRun | None = None,
-    algorithm: Learner | None = None,
+    algorithm: OfflineLearner | None = None,
     *,
     source: str | os.PathLike | None = None,
     seed: Seed = 0,

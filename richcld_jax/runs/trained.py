@@ -19,7 +19,7 @@ from richcld_jax.data.scaling import Scaling
 from richcld_jax.data.store import SWEEP_BATCH, join
 from richcld_jax.errors import InputError
 from richcld_jax.networks.decoders import Params, decode
-from richcld_jax.networks.front_end import split_front_end, waves_of
+from richcld_jax.networks.front_end import split_front_end, waves_of, waves_scaling
 from richcld_jax.runs import checkpoints
 from richcld_jax.runs.catalogue import build_decoder
 from richcld_jax.runs.folder import read_record
@@ -63,9 +63,7 @@ class TrainedDecoder:
         if small is None or self.stack == 1:
             return jax.jit(lambda stacked: self(join(stacked)))
         # Joining a stack's waves costs far less than joining its frames.
-        on_waves = TrainedDecoder(
-            rest, self.params, self.scaling.replace(mean=waves_of(small, self.scaling.mean[None])[0])
-        )
+        on_waves = TrainedDecoder(rest, self.params, waves_scaling(small, self.scaling))
 
         def encode(stacked: Array) -> Array:
             waves = waves_of(small, stacked.reshape(-1, *stacked.shape[2:]))

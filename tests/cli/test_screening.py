@@ -3,10 +3,10 @@ import subprocess
 import sys
 
 import pytest
+from richcld_jax.cli.spelling import check_spelling
 
 from richcld_jax.cli.flags import Flags
 from richcld_jax.cli.main import COMMANDS
-from richcld_jax.cli.spelling import check_spelling
 from richcld_jax.runs.catalogue import BUILT_IN
 from richcld_jax.runs.offline import ALGORITHMS
 

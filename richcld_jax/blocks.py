@@ -1,0 +1,24 @@
+"""Working through a long array a block at a time."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Shaped
+
+
+def map_blocks(function: Callable[[Array], Array], rows: Shaped[Array, "rows ..."], size: int) -> Array:
+    """`function` of all rows, which it must treat each alone. Unlike `jax.lax.map`, this never copies them.
+
+    >>> map_blocks(jnp.negative, jnp.arange(5), size=2).tolist()
+    [0, -1, -2, -3, -4]
+    """
+    if len(rows) <= size:
+        return function(rows)
+
+    # The last block overlaps the one before it.
+    def fill(number: Array, results: Array) -> Array:
+        block = jax.lax.dynamic_slice_in_dim(rows, number * size, size)
+        return jax.lax.dynamic_update_slice_in_dim(results, function(block), number * size, 0)
+
+    return jax.lax.fori_loop(0, -(-len(rows) // size), fill, jnp.zeros_like(jax.eval_shape(function, rows)))
