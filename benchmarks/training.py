@@ -50,7 +50,7 @@ def table_1() -> Row:
 
 def table_2(discriminators: int) -> Row:
     """A step inside the loop. With a full set, beside the peers and our own outside it: XLA drops a loop of one."""
-    steps, key = 2 if jax.default_backend() == "cpu" else 50, jax.random.key(KEY)
+    steps, key = 4 if jax.default_backend() == "cpu" else 50, jax.random.key(KEY)
     objective = TABLE_2.replace(max_discriminators=discriminators, decoder_steps=steps)
     data = random_episodes(2000, (84, 84, 3)).transitions(stack=3, shift=4)
     state, single, peers = full_state(objective, data), jax.jit(objective.replace(decoder_steps=1).fit_decoder), {}

@@ -56,6 +56,21 @@ def test_convolution_by_products_is_convolution(stride):
     chex.assert_trees_all_close(ours, theirs, atol=1e-3)
 
 
+@pytest.mark.parametrize("batch", [3, 4])
+def test_conv_computes_on_a_cpu_what_it_does_on_an_accelerator(batch, monkeypatch):
+    decoder, images = Conv(5, conv_channels=4), jax.random.normal(KEY, (batch, 17, 18, 2))
+    variables = jax.jit(decoder.init)(KEY, images)
+
+    def with_gradients():
+        return jax.jit(jax.value_and_grad(lambda *inputs: jnp.sin(decoder.apply(*inputs)).sum(), (0, 1)))(
+            variables, images
+        )
+
+    on_cpu = with_gradients()
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *inputs, cpu, default: default(*inputs))
+    chex.assert_trees_all_close(on_cpu, with_gradients(), atol=2e-3)
+
+
 def test_the_written_out_gradient_of_layer_norm_is_the_automatic_one():
     columns, weights = jax.random.normal(KEY, (2, 6, 7))
     ours = jax.grad(lambda columns: (weights * standardise(columns)).sum())(columns)

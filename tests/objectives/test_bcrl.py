@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from benchmarks.training import full_state
 from richcld_jax import trees
 from richcld_jax.networks import MLP, decode
 from richcld_jax.objectives import BCRL
@@ -164,3 +165,16 @@ def test_reach_gives_a_rare_stride_the_length_of_a_common_one():
     lengths = np.linalg.norm(steps @ whitening_matrix(0 * steps, steps, "reach"), axis=1)
     np.testing.assert_allclose(lengths, 1, atol=0.02)
     assert not np.isnan(whitening_matrix(steps, steps, "reach")).any()
+
+
+def test_heads_trained_in_groups_end_as_those_trained_together(monkeypatch):
+    objective, data = TINY.replace(max_discriminators=6, head_steps=3, targets="cached"), drift_episodes().transitions()
+    state = full_state(objective, data)
+    own = state.own.replace(count=jnp.array(5))
+
+    def step():
+        return jax.jit(lambda own: objective.gradients(own, state.params, data, jnp.arange(16), KEY))(own)
+
+    together, weights = step(), sum(leaf.size for leaf in jax.tree.leaves(own.heads.params))
+    monkeypatch.setattr("richcld_jax.objectives.groups.CACHED_WEIGHTS", weights // 3)
+    chex.assert_trees_all_close(step(), together, atol=1e-4)

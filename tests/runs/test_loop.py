@@ -113,3 +113,9 @@ def test_a_loss_that_stops_being_finite_ends_the_run_and_keeps_the_last_good_sta
 def test_a_converged_run_stops_early():
     [result] = train(EPISODES, TrainRun(iterations=9), TINY.replace(threshold=1e3, patience=2), host=QUIET)
     assert (result.metrics["iterations"], result.metrics["converged"]) == (2, True)
+
+
+def test_the_program_that_is_compiled_ahead_is_the_one_that_runs(caplog):
+    with jax.log_compiles():
+        run_jobs([Job(TINY.replace(decoder_steps=7), EPISODES.transitions())], 2, QUIET)
+    assert sum("Compiling jit(_for_all)" in record.getMessage() for record in caplog.records) == 2  # init and step
