@@ -4,11 +4,13 @@ import itertools
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import jax
 import numpy as np
 
+from benchmarks import saving
 from benchmarks.problems import STEPS, random_episodes
 from benchmarks.timing import Cases, Row, measure_on_host
 from richcld_jax.data.reading import read_episodes
@@ -17,14 +19,13 @@ from richcld_jax.runs import checkpoints
 from richcld_jax.runs.catalogue import BUILT_IN
 from richcld_jax.runs.encode import encode_episodes
 from richcld_jax.runs.trained import TrainedDecoder
-from tests.data import saving
 
 FRAMES, SHAPE = {"small": 2000, "large": 20_000}, (64, 64, 3)
 WRITERS: dict[str, Callable[..., Path]] = {
     "plain": saving.plain_folder,
     "vd4rl_hdf5": partial(saving.vd4rl_84, rows_per_shard=5000, compression="gzip", compression_opts=1),
     "vd4rl_npz": saving.vd4rl_64,
-    "minari": saving.minari,
+    **({"minari": saving.minari} if find_spec("minari") else {}),
     "ogbench": saving.ogbench,
 }
 

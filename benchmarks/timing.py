@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import jax
 
 from benchmarks.rates import best_rates, product_flops
+from richcld_jax.runs.compiling import quick_jit
 
 Row: TypeAlias = dict[str, Any]
 Work: TypeAlias = Callable[[], object]
@@ -26,12 +27,12 @@ PAUSE_SECONDS = 0.25
 
 
 def measure(function: Callable, arguments: tuple, peers: Mapping[str, Work] | None = None, steps: int = 1) -> Row:
-    """The compiled `function` and each peer, which must return only when its device has finished.
+    """The `function`, compiled as a run would, and each peer, which must return only when its device has finished.
 
     If the function does the peers' work `steps` times over, its figures are for one of them.
     """
     started = time.perf_counter()
-    traced = jax.jit(function).trace(*arguments)
+    traced = quick_jit(function).trace(*arguments)
     compiled = traced.lower().compile()
     compile_seconds = time.perf_counter() - started
     ours, *theirs = take_turns([lambda: jax.block_until_ready(compiled(*arguments)), *(peers or {}).values()])
@@ -97,7 +98,10 @@ def take_turns(works: Sequence[Work]) -> list[list[float]]:
     for _ in range(REPEATS):
         for work, seconds in zip(works, times, strict=True):
             if sum(seconds) < PATIENCE_SECONDS:
-                time.sleep(PAUSE_SECONDS * (len(works) > 1))
+                if len(works) > 1:
+                    time.sleep(PAUSE_SECONDS)
+                    if seconds[-1] < PAUSE_SECONDS:
+                        work()  # or a short call would be mostly the waking of its own threads
                 seconds.append(_seconds(work))
     return [seconds[1:] or seconds for seconds in times]
 

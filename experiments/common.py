@@ -30,6 +30,16 @@ def sweep(folder: str, *arguments: str) -> list[Path]:
     return [out / f"seed_{seed}" for seed in SEEDS.value]
 
 
+def pin(name: str, settings: object) -> None:
+    """Records what the results in a folder of --out depend on, and refuses to reuse them under anything else."""
+    record = Path(OUT.value, name, "settings.json")
+    if not record.exists():
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(json.dumps(settings))
+    if json.loads(record.read_text()) != settings:
+        raise SystemExit(f"{record.parent} holds results for other settings ({record.name}): choose another --out")
+
+
 def metrics(run: Path) -> dict[str, Any]:
     return json.loads((run / "metrics.json").read_text())
 

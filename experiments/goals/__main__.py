@@ -1,6 +1,6 @@
 """Planning to ten random goals in each maze with no further episodes: from uniform play, and from reward-free CRIEE.
 
-python -m experiments.goals --out=DIR [--pseudobackup=continuous]
+python -m experiments.goals --out=DIR [--pseudobackup=continuous] [-- MORE_FLAGS_FOR_RICHCLD]
 """
 
 from pathlib import Path
@@ -42,13 +42,13 @@ def successes(decoder: TrainedDecoder, data: Transitions, reached: np.ndarray, w
     return np.array([to_goal(key, data, reached, world) for key in jax.random.split(jax.random.key(seed), GOALS)])
 
 
-def main(_: list[str]) -> None:
+def main(argv: list[str]) -> None:
     table = []
     for layout in common.LAYOUT_NAMES.value:
         world = Task(layout=layout).world(FQI().horizon)
         for source in SOURCES.value:
             command = ["maze"] if source == "uniform" else ["explore", "--rewards=none"]
-            runs = common.sweep(f"{source}/{Path(layout).stem}", *command, f"--layout={layout}")
+            runs = common.sweep(f"{source}/{Path(layout).stem}", *command, f"--layout={layout}", *argv[1:])
             rates: list[float] = []
             for seed, run in zip(map(int, common.SEEDS.value), runs, strict=True):
                 if source == "uniform":

@@ -16,8 +16,9 @@ from absl import app, flags, logging
 
 from experiments import common
 from experiments.equal_time import parsed, seconds_per_iteration
+from experiments.locomotion.probes import linear_probe
 from richcld_jax.analysis.maze_plots import panels
-from richcld_jax.analysis.report import linear_probe
+from richcld_jax.cli.flags import expand_flagfiles
 from richcld_jax.cli.training import build_objective
 from richcld_jax.data.collected import read_origin
 from richcld_jax.data.discovery import UNFINISHED
@@ -70,6 +71,9 @@ class Benchmark:
         source = Path(DATA.value, self.task)
         if not source.exists() or (source / UNFINISHED).exists():
             collect(Collection(self.task, quality=QUALITY.value), source)
+        quality = read_origin(source, 1)[0].get("quality", QUALITY.value)
+        if QUALITY.present and quality != QUALITY.value:
+            raise SystemExit(f"{source} was drawn with --quality={quality}: choose another --data")
         return source
 
     @cached_property
@@ -130,6 +134,7 @@ class Benchmark:
 
 def main(_: list[str]) -> None:
     logging.set_verbosity(logging.WARNING)
+    common.pin(Path(PRESET.value).name, expand_flagfiles(preset("decoder", "bcrl", "pclast", "offline")))
     figure, [line] = panels(columns=len(TASK_NAMES.value), inches=4)
     seeds, table = list(map(int, common.SEEDS.value)), []
     for benchmark, axes in zip(map(Benchmark, TASK_NAMES.value), line, strict=True):

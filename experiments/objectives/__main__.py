@@ -16,7 +16,7 @@ from absl import app, flags, logging
 
 from experiments import common
 from experiments.equal_time import parsed, seconds_per_iteration
-from experiments.recipe.variants import ABLATIONS
+from experiments.objectives.ablations import ABLATIONS
 from richcld_jax.analysis.maze_plots import draw_clusters, panels
 from richcld_jax.analysis.maze_scores import SCORES, MazeScorer
 from richcld_jax.cli.training import build_objective
@@ -128,6 +128,7 @@ def race() -> list[list[str]]:
 
 def main(_: list[str]) -> None:
     logging.set_verbosity(logging.WARNING)
+    common.pin("", {"iterations": ITERATIONS.value})
     # The race passes through the table's length, so the table can reuse its runs.
     raced, rows = race() if "race" in PARTS.value else [], []
     for observation in OBSERVATIONS.value if "table" in PARTS.value else ():

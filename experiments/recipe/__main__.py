@@ -1,4 +1,4 @@
-"""The default maze run, and the same with one departure from the paper undone at a time.
+"""`richcld maze` over layouts and seeds: with its defaults, unconstrained, for longer, and with the Mixer.
 
 python -m experiments.recipe --out=DIR [--variants=defaults,nolipschitz] [-- MORE_FLAGS_FOR_RICHCLD]
 """
@@ -8,12 +8,11 @@ from pathlib import Path
 from absl import app, flags
 
 from experiments import common
-from experiments.recipe.variants import ABLATIONS
 from richcld_jax.analysis.maze_scores import SCORES
 
 VARIANTS = {
     "defaults": [],
-    **ABLATIONS,
+    "nolipschitz": ["--nolipschitz"],
     "four_times_longer": ["--iterations=160", "--threshold=0"],
     "mixer": ["--decoder=mixer"],
 }

@@ -4,7 +4,6 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 from matplotlib.figure import Figure
 from scipy import spatial, stats
-from sklearn.linear_model import LinearRegression
 
 QUERIES = 6
 NEIGHBOURS = 7
@@ -19,18 +18,6 @@ def effective_rank(latents: Float[np.ndarray, "points latent"]) -> float:
     offsets = np.asarray(latents, float) - latents[0]
     values = np.linalg.svd(offsets - offsets.mean(axis=0), compute_uv=False)
     return float(np.exp(stats.entropy(values))) if values.any() else 0.0
-
-
-def linear_probe(latents: Float[np.ndarray, "points latent"], targets: Float[np.ndarray, "points size"]) -> float:
-    """The mean R^2 of the targets' columns, for a linear fit on the first half of the points and tested on the second.
-
-    >>> latents = np.arange(8.0)[:, None]
-    >>> round(linear_probe(latents, 3 * latents + 1), 6)
-    1.0
-    """
-    half = len(latents) // 2
-    fit = LinearRegression().fit(np.asarray(latents[:half], float), targets[:half])
-    return float(fit.score(np.asarray(latents[half:], float), targets[half:]))
 
 
 def nearest_neighbours(latents: Float[np.ndarray, "points latent"]) -> Int[np.ndarray, "queries neighbours"]:

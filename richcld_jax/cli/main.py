@@ -34,7 +34,7 @@ USAGE = "\n".join(
 
 
 @contextmanager
-def libraries_kept() -> Iterator[None]:
+def uncollected() -> Iterator[None]:
     """Hides what is imported from the garbage collector, which would spend seconds on it, at the start and the exit."""
     gc.disable()
     try:
@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         flags = Flags(arguments)
         screen(command, flags.arguments)
         # Each command imports only what it needs.
-        with libraries_kept() if argv is None else nullcontext():
+        with uncollected() if argv is None else nullcontext():
             module = importlib.import_module(f"richcld_jax.cli.{command}")
         module.main(flags)
     except (RichCLDError, OSError) as error:

@@ -45,7 +45,7 @@ def screen(command: str, arguments: Sequence[str]) -> None:
 @cache
 def _files_by_flag() -> dict[str, set[Path]]:
     files: dict[str, set[Path]] = {name: set() for name in OTHER_NAMES}
-    for path in PACKAGE.rglob("*.py"):
+    for path in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("theory/*")):  # no command runs the theory
         for match in DEFINITION.findall(path.read_text(encoding="utf-8")):
             files.setdefault("".join(match), set()).add(path)
     return files
@@ -63,7 +63,7 @@ def _verdicts(file: Path, name: str, argument: str) -> Iterator[str | None]:
 
 def _verdict(name: str, default: ast.expr, keywords: list[ast.keyword], argument: str) -> str | None:
     limits = {}
-    for keyword in keywords:
+    for keyword in (keyword for keyword in keywords if keyword.arg in ("least", "most", "choices")):
         with suppress(ValueError):
             limits[str(keyword.arg)] = ast.literal_eval(keyword.value)
     try:

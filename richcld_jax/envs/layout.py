@@ -88,7 +88,7 @@ def load_layout(source: str | os.PathLike) -> Layout:
     >>> load_layout("spiral").walls.shape
     (6, 4)
     """
-    path = SHIPPED / f"{source}.json" if source in LAYOUTS else Path(source)
+    path = SHIPPED / f"{source}.json" if source in LAYOUTS else Path(source).expanduser()
     if not path.is_file():
         raise InputError(f"layout {str(source)!r} is neither a file nor one of {', '.join(LAYOUTS)}")
     try:

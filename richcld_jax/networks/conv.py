@@ -1,6 +1,5 @@
 """The convolutional decoder of the paper's Table 2."""
 
-from collections.abc import Callable
 from functools import partial
 
 import flax.linen as nn
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from richcld_jax.errors import InputError
-from richcld_jax.networks.convolution import convolve, through_layers
+from richcld_jax.networks.convolution import Convolve, Layer, through_layers
 from richcld_jax.networks.decoders import Decoder
 from richcld_jax.options import option
 
@@ -29,18 +28,18 @@ class Conv(Decoder):
         _, height, width, channels = self.image_shape(images)
         if min(height, width) < SMALLEST_SIDE:
             raise InputError(f"Conv takes images of at least {SMALLEST_SIDE} pixels a side, not {height} x {width}")
-        layers: list[Callable[[Array], Array]] = []
+        layers: list[Layer] = []
         for number, stride in enumerate(STRIDES):
             shape = 3, 3, self.conv_channels if number else channels, self.conv_channels
             kernel = self.param(f"kernel_{number}", nn.initializers.he_normal(), shape)
             bias = self.param(f"bias_{number}", nn.initializers.zeros, shape[-1:])
             layers.append(partial(_layer, kernel=kernel, bias=bias, stride=stride, is_first=number == 0))
-        layers.append(lambda hidden: _features(nn.relu(hidden).astype(images.dtype)))
+        layers.append(lambda _, hidden: _features(nn.relu(hidden).astype(images.dtype)))
         features = through_layers(layers, images.astype(jnp.bfloat16) if self.mixed_precision else images)
         return nn.Dense(self.latent_size, kernel_init=nn.initializers.normal(REFERENCE_WIDTH**-0.5))(features)
 
 
-def _layer(hidden: Array, kernel: Array, bias: Array, stride: int, is_first: bool) -> Array:
+def _layer(convolve: Convolve, hidden: Array, kernel: Array, bias: Array, stride: int, is_first: bool) -> Array:
     """It starts with the ReLU of the layer before, so that its input is all that its gradient needs."""
     hidden = hidden if is_first else nn.relu(hidden)
     return convolve(hidden, kernel.astype(hidden.dtype), stride) + bias.astype(hidden.dtype)

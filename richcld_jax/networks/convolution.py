@@ -3,44 +3,41 @@
 Inside a loop, XLA's own convolution gradient is about ten times slower on a CPU than matrix products.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from richcld_jax.networks.products import product
+from richcld_jax.networks.matmul import matmul
+
+Images: TypeAlias = Float[Array, "batch height width channels"]
+Convolve: TypeAlias = Callable[[Images, Float[Array, "3 3 inputs outputs"], int], Images]
+Layer: TypeAlias = Callable[[Convolve, Images], Array]
+"""Takes the backend's convolution of images, a kernel and a stride, and treats each image alone."""
 
 DOWN, ACROSS = 1, 2
 
 
-def convolve(
-    images: Float[Array, "batch height width inputs"], kernel: Float[Array, "3 3 inputs outputs"], stride: int
-) -> Float[Array, "batch _ _ outputs"]:
-    return jax.lax.platform_dependent(
-        images,
-        kernel,
-        cpu=partial(convolve_by_products, stride=stride),
-        default=partial(convolve_natively, stride=stride),
-    )
+def through_layers(layers: Sequence[Layer], images: Images) -> Array:
+    """Applies the layers in turn. A CPU takes two images at a time, which then stay in its cache."""
 
+    def natively(hidden: Array) -> Array:
+        return reduce(lambda hidden, layer: layer(convolve_natively, hidden), layers, hidden)
 
-def through_layers(layers: list[Callable[[Array], Array]], images: Float[Array, "batch ..."]) -> Array:
-    """Applies layers that treat each image alone. A CPU takes two images at a time, which then stay in its cache."""
-
-    def chain(hidden: Array, wrap: Callable = lambda layer: layer) -> Array:
+    def by_products(hidden: Array) -> Array:
         for layer in layers:
-            hidden = wrap(layer)(hidden)
+            # Making a layer's windows again costs less than keeping them.
+            hidden = jax.checkpoint(partial(layer, convolve_by_products), prevent_cse=False)(hidden)
         return hidden
 
     def in_pairs(images: Array) -> Array:
-        pairs = images.reshape(-1, 2 if images.shape[0] % 2 == 0 else 1, *images.shape[1:])
-        # Making a layer's windows again costs less than keeping them.
-        results = jax.lax.map(partial(chain, wrap=partial(jax.checkpoint, prevent_cse=False)), pairs)
+        results = jax.lax.map(by_products, images.reshape(-1, 2 if images.shape[0] % 2 == 0 else 1, *images.shape[1:]))
         return results.reshape(-1, *results.shape[2:])
 
-    return jax.lax.platform_dependent(images, cpu=in_pairs, default=chain)
+    return jax.lax.platform_dependent(images, cpu=in_pairs, default=natively)
 
 
 def convolve_natively(images: Array, kernel: Array, stride: int) -> Array:
@@ -52,10 +49,10 @@ def convolve_by_products(images: Array, kernel: Array, stride: int) -> Array:
     outputs = kernel.shape[-1]
     if stride > 1:
         windows = [window for row in _shifts(images, DOWN, stride) for window in _shifts(row, ACROSS, stride)]
-        return product(jnp.concatenate(windows, axis=-1), kernel.reshape(-1, outputs))
+        return matmul(jnp.concatenate(windows, axis=-1), kernel.reshape(-1, outputs))
     # Windows of one row, times all three rows of the kernel: nothing is more than three times the size of an image.
     windows = _shifts(images, ACROSS)
-    return _add_rows(product(jnp.concatenate(windows, axis=-1), jnp.moveaxis(kernel, 0, 2).reshape(-1, 3 * outputs)))
+    return _add_rows(matmul(jnp.concatenate(windows, axis=-1), jnp.moveaxis(kernel, 0, 2).reshape(-1, 3 * outputs)))
 
 
 def _shifts(images: Array, axis: int, stride: int = 1) -> list[Array]:

@@ -37,7 +37,8 @@ class Batch:
         )
         # Tree structures that differ only in a node's class compare equal, though their hashes do not.
         self.layout = (structures[0], hash(structures[0])), axes, len(runs), host.replicated
-        self.size, self.host, self.program = len(runs), host, quick_jit(_for_all, *range(5))
+        self.program = quick_jit(_for_all, "function", "structure", "axes", "size", "sharding")
+        self.size, self.host = len(runs), host
 
     def init(self) -> Any:
         return self.program(_init, *self.layout, self.leaves, None, None)

@@ -26,17 +26,21 @@ def save(run: Path, iteration: int, tree: Any) -> None:
             shutil.rmtree(other)
 
 
+def newest(run: Path) -> int | None:
+    """The iteration of a run's newest whole checkpoint, if it has one."""
+    return max((int(path.name) for path in _folder(run).glob("*") if path.name.isdecimal()), default=None)
+
+
 def load(run: Path) -> Arrays | None:
     """The newest whole checkpoint of a run, if it has one."""
-    saved = [path for path in _folder(run).glob("*") if path.name.isdecimal()]
-    if not saved:
+    if (iteration := newest(run)) is None:
         return None
-    newest = max(saved, key=lambda path: int(path.name))
+    path = _folder(run) / str(iteration)
     try:
         with _checkpointer() as checkpointer:
-            return checkpointer.restore(newest)
+            return checkpointer.restore(path)
     except Exception as error:  # tensorstore's failures arrive as bare Exceptions
-        raise InputError(f"{newest}: the checkpoint is damaged: {one_line(error)[:200]}") from error
+        raise InputError(f"{path}: the checkpoint is damaged: {one_line(error)[:200]}") from error
 
 
 def part(arrays: Arrays, prefix: str) -> Arrays:

@@ -103,7 +103,7 @@ def play_locomotion(run: Collection, seed: int, folder: RunFolder, progress: boo
 
 def play_maze(run: Collection, seed: int) -> Played:
     steps, batches, total = run.episode_steps or HORIZON, list[Episode](), 0
-    play = quick_jit(medium_maze_episodes, 2, 3, 4)
+    play = quick_jit(medium_maze_episodes, "camera", "episodes", "steps")
     while total < run.frames:
         key, episodes = side_key(seed, 1 + len(batches)), -(-3 * run.frames // steps)
         batches.append(play(key, task_layout(run.task), CAMERAS[run.observation], episodes, steps))
@@ -132,7 +132,7 @@ def maze_camera(run: Collection, seed: int) -> tuple[Draw, dict[str, Any]]:
         # One length for all shards compiles once.
         padded = np.resize(states, (SHARD_FRAMES + 2 * locomotion.EPISODE_STEPS, *states.shape[1:]))
         key, distractors = jax.random.fold_in(side_key(seed), shard), padded[:, 2:].reshape(len(padded), -1, 2)
-        return np.asarray(quick_jit(draw_frames, 1)(key, camera, padded[:, :2], distractors))[: len(states)]
+        return np.asarray(quick_jit(draw_frames, "camera")(key, camera, padded[:, :2], distractors))[: len(states)]
 
     return draw, {"observation": run.observation}
 

@@ -13,15 +13,17 @@ from richcld_jax.control.policy import BallPolicy, Mixture
 from richcld_jax.control.replay import Replay
 from richcld_jax.data.memory import check_fits, free_bytes
 from richcld_jax.errors import InputError
+from richcld_jax.runs import checkpoints
 from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import describe, describe_fields, flags_of, name_of, tree_digest
 from richcld_jax.runs.compiling import quick_jit
 from richcld_jax.runs.explore_files import draw, save_episodes
+from richcld_jax.runs.folder import RunFolder, read_record
 from richcld_jax.runs.history import Row
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.learning import Out, Seed, claimed, plan_folders
 from richcld_jax.runs.loop import Job, run_jobs
-from richcld_jax.runs.maze import layout_flag
+from richcld_jax.runs.tasks import task_flag
 from richcld_jax.runs.worlds import Task
 
 log = logging.getLogger(__name__)
@@ -65,10 +67,13 @@ def explore(
     }
     about_criee = describe_fields(criee.replace(pretrained=None)) | {"pretrained": tree_digest(criee.pretrained)}
     settings = {"command": "explore", **about_world, **about_criee, "network": describe(criee.objective.network)}
-    flags = (
-        flags_of(task) | {"env": name, "layout": layout_flag(task.layout)} | flags_of(criee) | flags_of(criee.objective)
-    )
-    folders = plan_folders(out, seed, settings, ("episodes", settings.pop("episodes")), flags | (other_flags or {}))
+    flags = flags_of(task) | {"env": name, "layout": task_flag(task.layout)} | flags_of(criee)
+    flags |= flags_of(criee.objective) | (other_flags or {})
+    if "pretrained" in flags:  # that run names the decoder, which may be one that no flag does
+        flags = {flag: value for flag, value in flags.items() if flag not in flags_of(criee.objective.decoder)}
+    folders = plan_folders(out, seed, settings, ("episodes", settings.pop("episodes")), flags)
+    for folder in filter(None, folders.values()):
+        check_growth(folder, criee)
     size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
     check_fits(f"{criee.episodes:,} episodes", COPIES_OF_STATE * size * len(folders), free_bytes())
     host.announce()
@@ -82,6 +87,17 @@ def explore(
         return [conclude(job, criee) for job in jobs]
 
 
+def check_growth(folder: RunFolder, criee: CRIEE) -> None:
+    """Refuses more episodes after a round that the budget cut short: the rest of that round can no longer be played."""
+    if (rounds := checkpoints.newest(folder.path)) is not None:
+        budget = read_record(folder.path)["budget"]
+        if budget < min(criee.episodes, rounds * criee.round_episodes):
+            raise InputError(
+                f"{folder.path} cannot grow, since its {budget} episodes ended within a round of "
+                f"{criee.round_episodes}: choose another --out"
+            )
+
+
 def product(state: Exploration) -> dict[str, Any]:
     """The first step's decoder, as `load_decoder` reads it, and the policies."""
     decoder = {"params": trees.take(state.policy.params, 0), "scaling": state.policy.scaling}
@@ -93,7 +109,7 @@ def conclude(job: Job, criee: CRIEE) -> Explored:
     metrics = job.last_figures | {"rounds": len(job.rows)}
     mixture = Mixture(jax.device_put(product(state)["mixture"])) if criee.mixture else None
     if mixture:
-        figures = quick_jit(evaluate, 3, 4)(mixture, world, key, criee.test_episodes, criee.horizon)
+        figures = quick_jit(evaluate, "episodes", "horizon")(mixture, world, key, criee.test_episodes, criee.horizon)
         metrics |= {f"mixture_{name}": float(value) for name, value in figures.items()}
     if metrics["coarsened"]:
         log.info("The cover needed more than --capacity=%d balls, so they are larger than --eta.", criee.capacity)

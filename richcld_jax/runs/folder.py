@@ -47,6 +47,8 @@ class RunFolder:
                 raise InputError(f"{self.path} holds {clash.name} but no run: choose another --out")
             return
         record = read_record(self.path)
+        if (command := record["settings"].get("command")) != self.settings.get("command"):
+            raise InputError(f"{self.path} holds a different run, of richcld {command}: choose another --out")
         old, new = flatten_dict(record["settings"]), flatten_dict(json.loads(json.dumps(self.settings)))
         old = {key: LATER_SETTINGS[key[-1]] for key in new if key[-1] in LATER_SETTINGS} | old
         changes = [

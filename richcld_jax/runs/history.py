@@ -18,7 +18,7 @@ def recording(folder: RunFolder | None, rows: list[Row]) -> Iterator[Callable[[R
     if folder is None or not is_writer():
         yield rows.append
         return
-    # It imports PyTorch if that is installed: runs without files are spared it, and the others compile meanwhile.
+    # Imported late, while the run compiles, because it takes seconds where PyTorch is installed.
     from tensorboardX import SummaryWriter
 
     events = folder.path.resolve() / "tensorboard"

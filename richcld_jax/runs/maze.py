@@ -4,7 +4,6 @@ import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -23,6 +22,7 @@ from richcld_jax.runs.compiling import quick_jit
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.learning import Out, Result, Seed, learn_decoders, objective_settings, plan_folders
 from richcld_jax.runs.loop import Job
+from richcld_jax.runs.tasks import task_flag
 from richcld_jax.runs.trained import TrainedDecoder
 
 SCORED_POINTS = 10_000
@@ -57,7 +57,7 @@ def run_maze(
         "layout": tree_digest(layout),
         **objective_settings(objective),
     }
-    flags = flags_of(run) | {"layout": layout_flag(run.layout)} | flags_of(objective)
+    flags = flags_of(run) | {"layout": task_flag(run.layout)} | flags_of(objective)
     folders = plan_folders(out, seed, settings, ("iterations", settings.pop("iterations")), flags)
     if not isinstance(camera, PixelCamera):
         # Frames are drawn, then stacked with those of the other seeds.
@@ -82,9 +82,9 @@ def run_maze(
     # Compiling the rollouts leaves a core idle, on which the walking distances are found.
     with ThreadPoolExecutor(1) as pool:
         early = pool.submit(scored_points, first := next(iter(folders)), layout, camera)
-        stores: list[Transitions] = []
+        roll_out, stores = quick_jit(maze_transitions, "camera", "transitions"), list[Transitions]()
         for each in folders:
-            data = quick_jit(maze_transitions, 2, 3)(maze_keys(each)[0], layout, camera, run.transitions)
+            data = roll_out(maze_keys(each)[0], layout, camera, run.transitions)
             same_frames = stores and isinstance(camera, PixelCamera)
             stores.append(host.distribute(data, stores[0].frames if same_frames else host.shard(data.frames)))
         return learn_decoders(objective, stores, folders, run.iterations, host, evaluate)
@@ -92,16 +92,11 @@ def run_maze(
 
 def scored_points(seed: int, layout: Layout, camera: Camera) -> tuple[np.ndarray, np.ndarray, MazeScorer]:
     """Uniform free positions, their frames, and the scorer of their latents."""
-    positions, frames = jax.device_get(
-        quick_jit(uniform_views, 2, 3)(maze_keys(seed)[1], layout, camera, SCORED_POINTS)
-    )
+    views = quick_jit(uniform_views, "camera", "count")
+    positions, frames = jax.device_get(views(maze_keys(seed)[1], layout, camera, SCORED_POINTS))
     return positions, frames, MazeScorer(positions, np.asarray(layout.walls))
 
 
 def maze_keys(seed: int) -> jax.Array:
     """Keys for the rollouts and for the scored points."""
     return jax.random.split(side_key(seed))
-
-
-def layout_flag(source: str | os.PathLike) -> str:
-    return str(source if source in LAYOUTS else Path(source).resolve())

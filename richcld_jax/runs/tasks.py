@@ -1,5 +1,6 @@
 """What `--task` names: a locomotion task or a maze."""
 
+import os
 from pathlib import Path
 
 from richcld_jax.envs import LAYOUTS, Layout, load_layout, locomotion
@@ -19,6 +20,6 @@ def task_layout(task: str) -> Layout | None:
     return layout
 
 
-def task_flag(task: str) -> str:
-    """The flag that names the same task from any working folder."""
-    return task if not task or task in NAMES else str(Path(task).expanduser().resolve())
+def task_flag(task: str | os.PathLike) -> str:
+    """The flag that names the same task or layout from any working folder."""
+    return str(task if not task or task in NAMES else Path(task).expanduser().resolve())

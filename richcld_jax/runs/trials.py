@@ -113,7 +113,7 @@ class MazeTrial:
         brightness = data.frames[0].max() if isinstance(camera, PixelCamera) else 1
         maze = Maze(camera, from_start=True, to_goal=True)
         self.layout, self.facts = layout, dict[str, Any]()
-        self.play = partial(play_maze, maze, episodes or 200, steps or HORIZON, stack, layout, brightness)
+        self.play = partial(maze_paths, maze, episodes or 200, steps or HORIZON, stack, layout, brightness)
 
     def figures(self, policy: FrozenPolicy, seed: tuple[int, int]) -> dict[str, float]:
         success = float(self.layout.at_goal(self.play(policy, trial_key(seed))[:, -1]).mean())
@@ -128,7 +128,7 @@ class MazeTrial:
 
 
 @partial(jax.jit, static_argnums=range(4))
-def play_maze(
+def maze_paths(
     maze: Maze,
     episodes: int,
     steps: int,

@@ -50,6 +50,9 @@ def test_a_maze_run_from_a_frozen_pretrained_decoder_grows_and_saves_its_episode
     assert "episodes was 20, now 10" in refusal(*short, "--episodes=10")
     assert richcld("explore", "--flagfile=run/flags.txt", "--episodes=35", "--out=run")[0] == 0
 
+    assert "ended within a round of 10" in refusal(*short, "--episodes=40")
+    assert "--decoder=" not in Path("run/flags.txt").read_text()
+
     episodes = read_episodes("run/episodes.npz")
     assert episodes.lengths.tolist() == [5] * 35
     np.testing.assert_array_equal(episodes.frames[: len(first.frames)], first.frames)

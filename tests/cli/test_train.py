@@ -6,13 +6,13 @@ import jax
 import numpy as np
 import pytest
 
+from benchmarks import saving
 from richcld_jax.data.reading import episodes_from_arrays
 from richcld_jax.networks import Small
 from richcld_jax.objectives import Random
 from richcld_jax.runs.encode import encode_episodes
 from richcld_jax.runs.train import TrainRun, train
 from richcld_jax.runs.trained import load_decoder
-from tests.data import saving
 from tests.probes import TINY_FLAGS, drift
 
 EPISODES = saving.make(lengths=(9, 3, 12), shape=(16, 18, 3))

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import saving
 from richcld_jax.data.conventions import Reading
 from richcld_jax.data.reading import episodes_from_arrays, read_episodes
 from richcld_jax.errors import InputError
-from tests.data import saving
 
 EPISODES = saving.make()
 WRITERS = {

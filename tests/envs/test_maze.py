@@ -140,3 +140,9 @@ def test_a_bad_layout_names_its_file_and_the_cause(tmp_path, text, cause):
     (tmp_path / "bad.json").write_text(text)
     with pytest.raises(InputError, match=f"bad.json: .*{cause}"):
         load_layout(tmp_path / "bad.json")
+
+
+def test_a_layout_may_be_named_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "mine.json").write_text('{"walls": [[0.5, 0, 0.5, 0.7]]}')
+    assert load_layout("~/mine.json").walls.shape == (1, 4)

@@ -115,7 +115,17 @@ def test_a_converged_run_stops_early():
     assert (result.metrics["iterations"], result.metrics["converged"]) == (2, True)
 
 
-def test_the_program_that_is_compiled_ahead_is_the_one_that_runs(caplog):
-    with jax.log_compiles():
-        run_jobs([Job(TINY.replace(decoder_steps=7), EPISODES.transitions())], 2, QUIET)
-    assert sum("Compiling jit(_for_all)" in record.getMessage() for record in caplog.records) == 2  # init and step
+@pytest.mark.parametrize("seeds", [0, [0, 1]])
+def test_the_program_that_is_compiled_ahead_is_the_one_that_runs(seeds, caplog, tmp_path):
+    def compilations(iterations):
+        jax.clear_caches()
+        caplog.clear()
+        with caplog.at_level("DEBUG", "jax._src.dispatch"):
+            train(EPISODES, TrainRun(iterations), TINY, seed=seeds, out=tmp_path, host=QUIET)
+        threads = (
+            record.threadName for record in caplog.records if "XLA compilation of jit(_for_all)" in record.message
+        )
+        return sorted("ahead" if name.startswith("ThreadPool") else "in turn" for name in threads)
+
+    assert compilations(1) == ["ahead", "in turn"]  # the second is `init`
+    assert compilations(2) == ["ahead"]

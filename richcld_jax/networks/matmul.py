@@ -5,7 +5,7 @@ from jaxtyping import Array, Float
 
 
 @jax.custom_vjp
-def product(rows: Float[Array, "*batch inputs"], matrix: Float[Array, "inputs outputs"]) -> Array:
+def matmul(rows: Float[Array, "*batch inputs"], matrix: Float[Array, "inputs outputs"]) -> Array:
     """`rows @ matrix`. For JAX's own form of the matrix's gradient, XLA makes a transposed copy of a tall array."""
     return rows @ matrix
 
@@ -15,4 +15,4 @@ def _pull_back(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Arra
     return gradient @ matrix.T, rows.reshape(-1, len(matrix)).T @ gradient.reshape(-1, matrix.shape[1])
 
 
-product.defvjp(lambda rows, matrix: (rows @ matrix, (rows, matrix)), _pull_back)
+matmul.defvjp(lambda rows, matrix: (rows @ matrix, (rows, matrix)), _pull_back)

@@ -1,13 +1,19 @@
 """The same episodes, written as each format's own tools write them."""
 
+import os
 import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeAlias
+from unittest import mock
 
 import h5py
 import numpy as np
-import pytest
+
+Episode: TypeAlias = dict[str, np.ndarray]
 
 
-def make(lengths=(4, 2, 5), shape=(6, 7, 3), seed=0):
+def make(lengths: Iterable[int] = (4, 2, 5), shape: tuple[int, ...] = (6, 7, 3), seed: int = 0) -> list[Episode]:
     random = np.random.default_rng(seed)
     return [
         {
@@ -20,25 +26,27 @@ def make(lengths=(4, 2, 5), shape=(6, 7, 3), seed=0):
     ]
 
 
-def arriving(episode, key):
+def arriving(episode: Episode, key: str) -> np.ndarray:
     return np.insert(episode[key], 0, 0, axis=0)
 
 
-def plain_folder(folder, episodes, save=np.savez):
+def plain_folder(folder: Path, episodes: list[Episode], save: Callable = np.savez) -> Path:
     for number, episode in enumerate(episodes):
         save(folder / f"episode_{number}.npz", **episode)
     return folder
 
 
-def vd4rl_84(folder, episodes, rows_per_shard=3, flags=np.float64, **options):
-    columns = {
+def vd4rl_84(
+    folder: Path, episodes: list[Episode], rows_per_shard: int = 3, flags: type = np.float64, **options: Any
+) -> Path:
+    by_episode = {
         "observation": [episode["observations"].transpose(0, 3, 1, 2) for episode in episodes],
         "action": [arriving(episode, "actions") for episode in episodes],
         "reward": [arriving(episode, "rewards") for episode in episodes],
         "discount": [1.0 - arriving(episode, "terminals") for episode in episodes],
         "step_type": [np.array([0, *[1] * (len(episode["actions"]) - 1), 2], flags) for episode in episodes],
     }
-    columns = {key: np.concatenate(parts) for key, parts in columns.items()}
+    columns = {key: np.concatenate(parts) for key, parts in by_episode.items()}
     for shard, start in enumerate(range(0, len(columns["action"]), rows_per_shard), 8):
         with h5py.File(folder / f"shard_{shard}.hdf5", "w") as file:
             for key, column in columns.items():
@@ -46,11 +54,11 @@ def vd4rl_84(folder, episodes, rows_per_shard=3, flags=np.float64, **options):
     return folder
 
 
-def vd4rl_64(folder, episodes, with_flags=True):
+def vd4rl_64(folder: Path, episodes: list[Episode], with_flags: bool = True) -> Path:
     for number, episode in enumerate(episodes):
         rows, terminal = np.arange(len(episode["observations"])), arriving(episode, "terminals")
         flags = {"is_first": rows == 0, "is_last": rows == rows[-1], "is_terminal": terminal} if with_flags else {}
-        columns = {
+        columns: dict[str, Any] = {
             "action": arriving(episode, "actions"),
             "reward": arriving(episode, "rewards"),
             "discount": 1.0 - terminal,
@@ -61,7 +69,7 @@ def vd4rl_64(folder, episodes, with_flags=True):
     return folder
 
 
-def ogbench(folder, episodes):
+def ogbench(folder: Path, episodes: list[Episode]) -> Path:
     np.savez_compressed(
         folder / "task-v0.npz",
         observations=np.concatenate([episode["observations"] for episode in episodes]),
@@ -71,9 +79,9 @@ def ogbench(folder, episodes):
     return folder / "task-v0.npz"
 
 
-def minari(folder, episodes, jpeg=False):
-    library = pytest.importorskip("minari")
+def minari(folder: Path, episodes: list[Episode], jpeg: bool = False) -> Path:
     from gymnasium import spaces
+    from minari import create_dataset_from_buffers
     from minari.data_collector import EpisodeBuffer
 
     buffers = [
@@ -86,9 +94,8 @@ def minari(folder, episodes, jpeg=False):
         )
         for episode in episodes
     ]
-    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
-        patch.setenv("MINARI_DATASETS_PATH", str(folder))
-        library.create_dataset_from_buffers(
+    with mock.patch.dict(os.environ, MINARI_DATASETS_PATH=str(folder)), warnings.catch_warnings(action="ignore"):
+        create_dataset_from_buffers(
             "probe-v0",
             buffers,
             observation_space=spaces.Box(0, 255, episodes[0]["observations"].shape[1:], np.uint8),
