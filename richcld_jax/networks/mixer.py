@@ -10,14 +10,17 @@ import numpy as np
 from flax.typing import Initializer
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from richcld_jax.networks.columns import column_means, gains, scaled
 from richcld_jax.networks.decoders import Decoder, cosines, frequency_weights
+from richcld_jax.networks.matmul import matmul
 from richcld_jax.options import option
 
 
 class Mixer(Decoder):
     """An MLP-Mixer (Tolstikhin et al., 2021). Images are padded to a whole number of patches.
 
-    Its layer norms have no scale or bias of their own, since a dense layer follows each.
+    Its layer norms have no scale or bias of their own, since a dense layer follows each. Only they read the tokens, so
+    whatever is added to those is centred first, while it is small, and a layer norm is left with just its gain.
     """
 
     patch_size: int = option(10, "Side of the Mixer's patches, in pixels.", least=1)
@@ -35,33 +38,49 @@ class Mixer(Decoder):
             images.reshape(batch, down, side, across, side * colours).swapaxes(2, 3).reshape(-1, side * side * colours)
         )
         # Tokens are columns: both kinds of mixing are then plain matrix products, and nothing large is transposed.
-        tokens = ColumnDense(channels, smooth_kernel(side, side, colours), name="embed")(patches.T)
+        tokens = ColumnDense(channels, smooth_kernel(side, side, colours), name="embed")(patches.T, centre=True)
+        over_patches = smooth_kernel(down, across, 1, contrast=True)
         for layer in range(self.mixer_layers):
-            rows = standardise(tokens).reshape(-1, down * across)
-            hidden = nn.gelu(
-                nn.Dense(
-                    self.mixer_width,
-                    kernel_init=smooth_kernel(down, across, 1, contrast=True),
-                    name=f"from_patches_{layer}",
-                )(rows)
-            )
-            tokens += nn.Dense(down * across, name=f"to_patches_{layer}")(hidden).reshape(tokens.shape)
-            hidden = nn.gelu(ColumnDense(self.mixer_width, name=f"from_channels_{layer}")(standardise(tokens)))
-            tokens += ColumnDense(channels, name=f"to_channels_{layer}")(hidden)
-        pooled = standardise(tokens).reshape(channels, batch, -1).mean(axis=2)
+            rows = scaled(tokens, gains(tokens)).reshape(-1, down * across)
+            hidden = nn.gelu(RowDense(self.mixer_width, over_patches, name=f"from_patches_{layer}")(rows))
+            hidden = hidden.reshape(channels, -1)
+            hidden = (hidden - column_means(hidden)).reshape(-1, self.mixer_width)
+            # This layer's bias is the same in every channel, so centring removes it.
+            tokens += RowDense(down * across, name=f"to_patches_{layer}")(hidden, biased=False).reshape(tokens.shape)
+            hidden = nn.gelu(ColumnDense(self.mixer_width, name=f"from_channels_{layer}")(tokens, gains(tokens)))
+            tokens += ColumnDense(channels, name=f"to_channels_{layer}")(hidden, centre=True)
+        pooled = scaled(tokens, gains(tokens)).reshape(channels, batch, -1).mean(axis=2)
         return ColumnDense(self.latent_size, name="project")(pooled).T
 
 
-class ColumnDense(nn.Module):
-    """A dense layer applied to each column."""
+class RowDense(nn.Module):
+    """A dense layer applied to each row."""
 
     features: int
     kernel_init: Initializer = nn.initializers.lecun_normal()
 
     @nn.compact
-    def __call__(self, columns: Float[Array, "inputs columns"]) -> Float[Array, "features columns"]:
+    def __call__(self, rows: Float[Array, "rows inputs"], biased: bool = True) -> Float[Array, "rows features"]:
+        outputs = matmul(rows, self.param("kernel", self.kernel_init, (rows.shape[1], self.features)))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        return outputs + bias if biased else outputs
+
+
+class ColumnDense(nn.Module):
+    """A dense layer applied to each column times its factor. With `centre`, each column of outputs has mean zero."""
+
+    features: int
+    kernel_init: Initializer = nn.initializers.lecun_normal()
+
+    @nn.compact
+    def __call__(
+        self, columns: Float[Array, "inputs columns"], factors: Array | None = None, centre: bool = False
+    ) -> Float[Array, "features columns"]:
         kernel = self.param("kernel", lambda key: self.kernel_init(key, (len(columns), self.features)).T)
-        return kernel @ columns + self.param("bias", nn.initializers.zeros, (self.features,))[:, None]
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))[:, None]
+        if centre:
+            kernel, bias = kernel - kernel.mean(axis=0), bias - bias.mean()
+        return (kernel @ columns if factors is None else scaled(kernel @ columns, factors)) + bias
 
 
 def smooth_kernel(height: int, width: int, channels: int, contrast: bool = False) -> Initializer:
@@ -80,31 +99,3 @@ def smooth_kernel(height: int, width: int, channels: int, contrast: bool = False
         return jnp.einsum("uvcf,uv,uh,vw->hwcf", amplitudes, weights, down, across).reshape(shape)
 
     return initialise
-
-
-@jax.custom_vjp
-def standardise(columns: Float[Array, "channels columns"]) -> Float[Array, "channels columns"]:
-    """Layer norm of each column. Its gradient is written out, which halves the passes over memory."""
-    return _standardise(columns)[0]
-
-
-def _column_means(columns: Array) -> Array:
-    def by_product(columns: Array) -> Array:
-        # On a CPU this is several times faster than a reduction; with one row, XLA would turn it back into one.
-        return (jnp.full((2, len(columns)), 1 / len(columns)) @ columns)[0]
-
-    return jax.lax.platform_dependent(columns, cpu=by_product, default=lambda columns: columns.mean(axis=0))
-
-
-def _standardise(columns: Array) -> tuple[Array, tuple[Array, Array]]:
-    centred = columns - _column_means(columns)
-    gain = jax.lax.rsqrt(_column_means(jnp.square(centred)) + 1e-6)
-    return centred * gain, (centred * gain, gain)
-
-
-def _pull_back(saved: tuple[Array, Array], gradient: Array) -> tuple[Array]:
-    standardised, gain = saved
-    return (gain * (gradient - _column_means(gradient) - standardised * _column_means(gradient * standardised)),)
-
-
-standardise.defvjp(_standardise, _pull_back)

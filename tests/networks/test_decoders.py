@@ -1,3 +1,5 @@
+from functools import partial
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -9,7 +11,7 @@ from richcld_jax.errors import InputError
 from richcld_jax.networks import MLP, Conv, Mixer, Small
 from richcld_jax.networks.augmentation import random_shift
 from richcld_jax.networks.convolution import convolve_by_products, convolve_natively
-from richcld_jax.networks.mixer import standardise
+from richcld_jax.networks.decoders import decode
 from richcld_jax.runs.trained import TrainedDecoder
 
 KEY = jax.random.key(0)
@@ -71,11 +73,32 @@ def test_conv_computes_on_a_cpu_what_it_does_on_an_accelerator(batch, monkeypatc
     chex.assert_trees_all_close(on_cpu, with_gradients(), atol=2e-3)
 
 
-def test_the_written_out_gradient_of_layer_norm_is_the_automatic_one():
-    columns, weights = jax.random.normal(KEY, (2, 6, 7))
-    ours = jax.grad(lambda columns: (weights * standardise(columns)).sum())(columns)
-    theirs = jax.grad(lambda columns: (weights * jax.nn.standardize(columns, 0, epsilon=1e-6)).sum())(columns)
-    np.testing.assert_allclose(ours, theirs, atol=1e-4)
+def test_the_mixer_and_its_gradient_are_those_of_the_textbook():
+    mixer, images = Mixer(4, patch_size=3, mixer_channels=5, mixer_width=7), jax.random.normal(KEY, (2, 6, 9, 2))
+    # Biases start at zero, which would hide a wrong use of one.
+    params = jax.tree.map(
+        lambda leaf: leaf + 0.3 * jax.random.normal(KEY, leaf.shape), jax.jit(mixer.init)(KEY, images)["params"]
+    )
+
+    def textbook(params, images):
+        def dense(name, inputs):
+            kernel = params[name]["kernel"]
+            return inputs @ (kernel if "patches" in name else kernel.T) + params[name]["bias"]
+
+        def mix(over, inputs):
+            return dense(f"to_{over}", jax.nn.gelu(dense(f"from_{over}", inputs)))
+
+        norm = partial(jax.nn.standardize, epsilon=1e-6)
+        tokens = dense("embed", images.reshape(2, 2, 3, 3, 6).swapaxes(2, 3).reshape(2, 6, 18))
+        for layer in range(2):
+            tokens += mix(f"patches_{layer}", norm(tokens).mT).mT
+            tokens += mix(f"channels_{layer}", norm(tokens))
+        return dense("project", norm(tokens).mean(axis=1))
+
+    def with_gradients(network):
+        return jax.jit(jax.value_and_grad(lambda *inputs: jnp.sin(network(*inputs)).sum(), (0, 1)))(params, images)
+
+    chex.assert_trees_all_close(with_gradients(partial(decode, mixer)), with_gradients(textbook), atol=2e-4)
 
 
 def test_shifts_reach_every_offset_and_no_further():
