@@ -13,7 +13,7 @@ from richcld_jax import trees
 from richcld_jax.blocks import map_blocks
 
 BLOCK, GROUP = 2048, 32
-ACCELERATOR_SCORES = 2**24
+CPU_SCORES, ACCELERATOR_SCORES = 2**21, 2**24
 COARSENING = 1.15
 LARGEST_BONUS = 2.0
 
@@ -100,18 +100,22 @@ def nearest(centres: Float[Array, "centres width"], points: Float[Array, "points
     # Measuring from a centre keeps the rounding of the products small beside the distances.
     offsets = _in_blocks(centres, centres[0], GROUP) - centres[0]
     groups, members = offsets.shape[:2]
-    weights = jnp.concatenate([offsets, jnp.square(offsets).sum(axis=2, keepdims=True) / -2], axis=2)
+    columns = offsets.reshape(groups * members, -1).T
+    weights = jnp.vstack([columns, jnp.square(columns).sum(axis=0) / -2])
 
     def assign(block: Array) -> Array:
         """Finds the best group and then its best member, so that only one reduction reads all the scores."""
         inputs = jnp.pad(block - centres[0], ((0, 0), (0, 1)), constant_values=1)
-        scores = jnp.matmul(inputs, weights.reshape(groups * members, -1).T, precision="highest").reshape(-1, members)
-        group = _first_largest(scores.max(axis=1).reshape(-1, groups))
-        return group * members + _first_largest(scores[jnp.arange(len(block)) * groups + group])
+        scores = jnp.matmul(inputs, weights, precision="highest").reshape(-1, members)
+        group_scores = scores.max(axis=1).reshape(-1, groups)
+        best = group_scores.max(axis=1)
+        group = _first_reaching(group_scores, best)
+        rows = jnp.arange(len(block)) * groups + group
+        return group * members + _first_reaching(scores.at[rows].get(mode="promise_in_bounds"), best)
 
     # A CPU wants a block's scores in its cache, and an accelerator wants few launches.
-    size = BLOCK if jax.default_backend() == "cpu" else max(BLOCK, ACCELERATOR_SCORES // len(centres))
-    return map_blocks(assign, points, size)
+    most_scores = CPU_SCORES if jax.default_backend() == "cpu" else ACCELERATOR_SCORES
+    return map_blocks(assign, points, max(BLOCK, most_scores // max(weights.shape)))
 
 
 def k_means(
@@ -131,9 +135,9 @@ def k_means(
     return jax.lax.fori_loop(0, steps, step, centres)
 
 
-def _first_largest(scores: Float[Array, "rows columns"]) -> Int[Array, "rows"]:
-    """Two plain reductions are several times faster on a CPU than one argmax. A row of NaNs gives 0."""
-    is_less = scores < scores.max(axis=1, keepdims=True)
+def _first_reaching(scores: Float[Array, "rows columns"], best: Float[Array, "rows"]) -> Int[Array, "rows"]:
+    """The argmax, given the max: a plain reduction is several times faster on a CPU. A row of NaNs gives 0."""
+    is_less = scores < best[:, None]
     return jnp.where(is_less, jnp.inf, jnp.arange(scores.shape[1], dtype=float)).min(axis=1).astype(int)
 
 

@@ -92,12 +92,17 @@ def backward_induction(
     # An ending leads to an extra state of value 0, and an unused row to a ball that does not exist.
     next_states = jnp.where(data.terminals, states, data.next_states)
     pairs = jnp.where(data.used, data.pairs, states * actions)
+    # A CPU sums into balls on one core, so each half of the transitions has a sum of its own.
+    halves = list(zip(jnp.array_split(pairs, 2, axis=1), jnp.array_split(next_states, 2, axis=1), strict=True))
 
     def step(next_values: Array, number: Array) -> tuple[Array, Array]:
         layer = number if len(counts) > 1 else jnp.zeros((), int)
-        values = jnp.append(next_values, 0)[next_states[layer]]
-        backup = linear_pseudobackup(pairs[layer], values, states * actions, counts=counts[layer].ravel())
-        q_values = action_values(layer, counts[layer], backup.reshape(data.shape), next_values)
+        values = jnp.append(next_values, 0)
+        first, second = (
+            linear_pseudobackup(balls[layer], values[reached[layer]], states * actions, counts=counts[layer].ravel())
+            for balls, reached in halves
+        )
+        q_values = action_values(layer, counts[layer], (first + second).reshape(data.shape), next_values)
         return q_values.max(axis=1), q_values
 
     return jax.lax.scan(step, jnp.zeros(states), jnp.arange(horizon), reverse=True)[1]
