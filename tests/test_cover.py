@@ -48,10 +48,16 @@ def test_a_grid_covers_its_box(seed, eta):
     assert cdist(points, grid_cover([-1, 0], [1, 0.3], eta).centres).min(axis=1).max() <= eta
 
 
-def test_nearest_agrees_with_brute_force():
+@pytest.mark.parametrize(("centres", "points"), [(1, 1), (1, 50), (37, 1), (37, 4100), (1100, 4099)])
+def test_nearest_agrees_with_brute_force(centres, points):
     random = np.random.default_rng(0)
-    centres, points = random.normal(size=(37, 5)), random.normal(size=(4100, 5))
-    np.testing.assert_array_equal(nearest(jnp.array(centres), jnp.array(points)), cdist(points, centres).argmin(axis=1))
+    centres, points = random.normal(size=(centres, 5)), random.normal(size=(points, 5))
+    np.testing.assert_array_equal(jax.jit(nearest)(centres, points), cdist(points, centres).argmin(axis=1))
+
+
+def test_nearest_takes_the_first_among_equals_and_the_first_for_a_nan():
+    centres = np.r_[np.arange(50.0), np.arange(50.0)][:, None]
+    assert jax.jit(nearest)(centres, np.array([[3], [31.5], [49], [np.nan]])).tolist() == [3, 31, 49, 0]
 
 
 def test_no_array_of_transitions_by_balls_is_built():
