@@ -24,6 +24,11 @@ EPISODES = flags.DEFINE_integer("episodes", 3000, "The budget of each run.")
 TARGET, HORIZON = 0.9, 40
 
 
+def reached_at(rows: list[dict[str, float]]) -> str:
+    """The episodes after which success first meets the target."""
+    return next((str(row["episodes"]) for row in rows if row["success_rate"] >= TARGET), "no")
+
+
 def solved_from(rows: list[dict[str, float]]) -> str:
     """The episodes after which success never again falls below the target."""
     last_miss = max((number for number, row in enumerate(rows) if row["success_rate"] < TARGET), default=-1)
@@ -51,15 +56,17 @@ def main(argv: list[str]) -> None:
             episodes = [row["episodes"] for row in histories[0]]
             axes.plot(episodes, success.mean(axis=0), label=name.replace("_", " "))
             axes.fill_between(episodes, success.min(axis=0), success.max(axis=0), alpha=0.2)
-            table.append([layout, name, common.spread(success[:, -1]), ", ".join(map(solved_from, histories))])
+            moments = (", ".join(map(moment, histories)) for moment in (reached_at, solved_from))
+            table.append([layout, name, common.spread(success[:, -1]), *moments])
         chance = uniform_success(layout)
-        table.append([layout, "uniform play", f"{chance:.4f}", ""])
+        table.append([layout, "uniform play", f"{chance:.4f}", "", ""])
         axes.axhline(chance, color="grey", linestyle=":", label="uniform play")
         axes.set(title=Path(layout).stem, xlabel="episodes", ylim=(-0.03, 1.03))
     line[0].set_ylabel("success rate")
     figure.legend(*line[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(Path(common.OUT.value, "exploration.png"), dpi=100)
-    common.write_table(["Layout", "Decoder", "Final success", f"At least {TARGET} from (episodes, by seed)"], table)
+    header = ["Layout", "Decoder", "Final success", f"Reaches {TARGET} at (episodes, by seed)", "Holds it from"]
+    common.write_table(header, table)
 
 
 if __name__ == "__main__":
