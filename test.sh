@@ -12,7 +12,7 @@ trap 'rm -rf "$scratch"' EXIT
 [ -x "$venv/bin/python" ] || "$python" -m venv "$venv"
 export PATH=$venv/bin:$PATH
 # PyTorch is there to check that the benchmarks' peers compute what we compute.
-pip install --quiet --disable-pip-version-check --editable '.[test,minari,locomotion]' 'torch==2.13.0'
+pip install --quiet --disable-pip-version-check --editable '.[test,minari,locomotion,gymnasium]' 'torch==2.13.0'
 # MuJoCo draws through EGL, which a bare system lacks.
 if command -v apt-get >/dev/null && ! dpkg --status libegl1 libgl1-mesa-dri >/dev/null 2>&1; then
     as_root=$([ "$(id -u)" = 0 ] || echo sudo)

@@ -15,10 +15,11 @@ from benchmarks.problems import STEPS, random_episodes
 from benchmarks.timing import Cases, Row, measure_on_host
 from richcld_jax.data.reading import read_episodes
 from richcld_jax.objectives import BCRL
-from richcld_jax.runs import checkpoints
+from richcld_jax.objectives.condensing import scaled_for
 from richcld_jax.runs.catalogue import BUILT_IN
 from richcld_jax.runs.encode import encode_episodes
 from richcld_jax.runs.trained import TrainedDecoder
+from richcld_jax.storage import checkpoints
 
 FRAMES, SHAPE = {"small": 2000, "large": 20_000}, (64, 64, 3)
 WRITERS: dict[str, Callable[..., Path]] = {
@@ -48,7 +49,7 @@ def reading(form: str, frames: int) -> Row:
 
 def encoding(name: str, frames: int) -> Row:
     episodes, objective = random_episodes(frames, SHAPE), BCRL(decoder=BUILT_IN["decoder"][name]())
-    data = episodes.transitions()
+    data = scaled_for(objective.decoder, episodes.transitions())
     params = jax.jit(objective.random_params)(jax.random.key(0), data)
     decoder = TrainedDecoder(objective.decoder, params, data.observation_scaling)
     return measure_on_host(partial(encode_episodes, decoder, episodes), episodes.frames.nbytes)
@@ -70,6 +71,8 @@ CASES: Cases = {
     **{f"read_{form}_{size}": partial(reading, form, FRAMES[size]) for form in WRITERS for size in FRAMES},
     "encode_small": partial(encoding, "small", FRAMES["small"]),
     "encode_large": partial(encoding, "small", FRAMES["large"]),
+    "encode_scene_small": partial(encoding, "scene", FRAMES["small"]),
+    "encode_scene_large": partial(encoding, "scene", FRAMES["large"]),
     "encode_conv_small": partial(encoding, "conv", FRAMES["small"]),
     "checkpoint_small": partial(checkpoint, 2),
     "checkpoint_large": partial(checkpoint, 200),

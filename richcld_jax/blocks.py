@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Shaped
 
 
@@ -25,3 +26,15 @@ def map_blocks(function: Callable[[Array], Array], rows: Shaped[Array, "rows ...
         return jax.lax.dynamic_update_slice_in_dim(results, function(block), number * size, 0)
 
     return jax.lax.fori_loop(0, count, fill, jnp.zeros_like(jax.eval_shape(function, rows)))
+
+
+def map_host_batches(
+    function: Callable[[np.ndarray], Array], rows: Shaped[np.ndarray, "rows ..."], size: int
+) -> np.ndarray:
+    """`function` of rows on the host, always `size` at a time so that it compiles once.
+
+    >>> map_host_batches(jnp.negative, np.arange(5), size=2).tolist()
+    [0, -1, -2, -3, -4]
+    """
+    padded = np.resize(rows, (math.ceil(len(rows) / size), size, *rows.shape[1:]))
+    return np.concatenate([np.asarray(function(batch)) for batch in padded])[: len(rows)]

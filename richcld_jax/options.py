@@ -3,10 +3,13 @@
 import dataclasses
 import math
 import numbers
+import pkgutil
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
-from richcld_jax.errors import InputError
+from richcld_jax.errors import InputError, one_line
 
 T = TypeVar("T")
 
@@ -55,3 +58,13 @@ def check_options(config: Any) -> None:
             raise InputError(f"{name} must be at least {least}, not {value}")
         if most is not None and float(value) > most:
             raise InputError(f"{name} must be at most {most}, not {value}")
+
+
+def import_path(kind: str, name: str) -> Any:
+    """What a setting of the form `module:name` names. Call it only on what the user typed, never on a file's words."""
+    # As with `python -m`, the working folder is searched, though after the installed packages.
+    sys.path.extend({str(Path.cwd())} - set(sys.path))
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"{kind} {name} cannot be imported: {one_line(error)}") from error

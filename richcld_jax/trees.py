@@ -51,3 +51,8 @@ def is_finite(tree: Any) -> Array:
     small = jnp.concatenate([jnp.zeros(0), *(leaf for leaf in floats if leaf.size <= SMALL_LEAF)])
     large = (leaf for leaf in floats if leaf.size > SMALL_LEAF)
     return jnp.stack([jnp.isfinite(leaf).all() for leaf in (small, *large)]).all()
+
+
+def size_in_bytes(tree: Any) -> int:
+    """It takes shapes as well as arrays."""
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))

@@ -7,7 +7,7 @@ import richcld_jax
 
 LAYERS = (
     "errors options blocks trees optimiser losses networks cover pseudobackup data envs objectives "
-    "control theory analysis runs cli __main__"
+    "control theory analysis storage evaluation collection runs cli __main__"
 )
 
 

@@ -16,19 +16,19 @@ from absl import app, flags, logging
 
 from experiments import common
 from experiments.equal_time import parsed, seconds_per_iteration
-from experiments.locomotion.probes import linear_probe
 from richcld_jax.analysis.maze_plots import panels
-from richcld_jax.cli.flags import expand_flagfiles
+from richcld_jax.cli.flag_files import expand_flagfiles
 from richcld_jax.cli.training import build_objective
 from richcld_jax.data.collected import read_origin
 from richcld_jax.data.discovery import UNFINISHED
 from richcld_jax.data.episodes import Episodes
+from richcld_jax.data.labels import read_labels
 from richcld_jax.data.reading import read_episodes
-from richcld_jax.envs.locomotion import TASKS
 from richcld_jax.objectives import Objective
 from richcld_jax.objectives.condensing import condense
-from richcld_jax.runs.collect import STATES, Collection, collect, load_states
+from richcld_jax.runs.collect import Collection, collect
 from richcld_jax.runs.offline import ALGORITHMS, OfflineRun, offline
+from richcld_jax.runs.probe import column_scores
 from richcld_jax.runs.train import TrainRun, train
 from richcld_jax.runs.trained import TrainedDecoder, load_decoder
 
@@ -40,7 +40,7 @@ CURVES = {
     "cloning": ("bcrl", "bc"),
     "true_state": (None, "td3_bc"),
 }
-ROOT_JOINTS, PROBED_FRAMES = 3, 20_000
+TASKS, ROOT_JOINTS = ("cheetah-run", "walker-walk"), 3
 
 DATA = flags.DEFINE_string("data", None, "Folder of the datasets.", required=True)
 PRESET = flags.DEFINE_string("preset", "reduced", "paper, reduced, or a folder with the same four flag files.")
@@ -71,7 +71,7 @@ class Benchmark:
         source = Path(DATA.value, self.task)
         if not source.exists() or (source / UNFINISHED).exists():
             collect(Collection(self.task, quality=QUALITY.value), source)
-        quality = read_origin(source, 1)[0].get("quality", QUALITY.value)
+        quality = read_origin(source).get("quality", QUALITY.value)
         if QUALITY.present and quality != QUALITY.value:
             raise SystemExit(f"{source} was drawn with --quality={quality}: choose another --data")
         return source
@@ -82,7 +82,7 @@ class Benchmark:
 
     @property
     def is_collected(self) -> bool:
-        return bool(read_origin(self.source, 1)[0])
+        return bool(read_origin(self.source))
 
     def folder(self, *names: object) -> Path:
         return Path(common.OUT.value, Path(PRESET.value).name, self.task, *map(str, names))
@@ -112,18 +112,15 @@ class Benchmark:
             if name:
                 offline(self.episodes, self.decoder(name, seed), *learning, source=self.source, seed=seed, out=out)
             else:
-                offline(read_episodes(self.source / STATES), None, *learning, source=self.source, seed=seed, out=out)
+                offline(read_episodes(self.source / "states"), None, *learning, source=self.source, seed=seed, out=out)
         return out
 
     def probes(self, name: str, seed: int) -> list[float]:
         """The R^2 of the joints' angles and of their velocities."""
         record = self.folder("decoders", name, f"seed_{seed}", "probes.json")
         if not record.exists():
-            decoder, states = self.decoder(name, seed), np.concatenate(load_states(self.source)["physics_states"])
-            rows = slice(None, None, -(-len(states) // PROBED_FRAMES))
-            latents = decoder.encode(self.episodes.frames, self.episodes.stacks(decoder.stack)[rows])
-            halves = np.split(states[rows], 2, axis=1)
-            record.write_text(json.dumps([linear_probe(latents, half[:, ROOT_JOINTS:]) for half in halves]))
+            scores = column_scores(self.decoder(name, seed), self.episodes, read_labels(self.source, "physics_state"))
+            record.write_text(json.dumps([half[ROOT_JOINTS:].mean() for half in np.split(scores["linear"], 2)]))
         return json.loads(record.read_text())
 
     def probe_cells(self, name: str | None, seeds: Sequence[int]) -> list[str]:

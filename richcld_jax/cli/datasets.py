@@ -1,5 +1,6 @@
 """The flags of the commands that read a dataset."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,17 @@ from richcld_jax.options import options_of
 
 
 def add_data_flags(flags: Flags) -> None:
-    flags.add("data", "", "A file or a folder of episodes: plain NPZ, V-D4RL, Minari or OGBench.", "data")
+    formats = "plain NPZ, V-D4RL, Minari, OGBench or Diffusion Policy's zarr"
+    flags.add("data", "", f"A file or a folder of episodes: {formats}.", "data")
     flags.add_options(Reading, "data")
 
 
-def read_data(flags: Flags) -> Episodes:
-    return read_episodes(flags.required("data"), flags.build(Reading))
+def read_data(flags: Flags, shape: tuple[int, ...] = ()) -> Episodes:
+    """For a decoder whose observations have this `shape`, frames are shrunk as its own were."""
+    reading = flags.build(Reading)
+    if len(shape) == 3:
+        reading = replace(reading, image_size=reading.image_size or max(shape[:2]))
+    return read_episodes(flags.required("data"), reading)
 
 
 def data_flags(flags: Flags) -> dict[str, Any]:

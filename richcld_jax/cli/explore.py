@@ -17,7 +17,7 @@ def main(flags: Flags) -> None:
     flags.add("pretrained", "", "A run whose decoder to start from, in place of --decoder.")
     training.add_run_flags(flags, "runs/explore-ENV-seedN")
     flags.add_options(CRIEE, "CRIEE")
-    task = Task(env=flags.peek("env"))
+    task = Task(flags.peek("env"), flags["layout"], flags["observation"])
     suggested = task.suggested(**({"horizon": flags["horizon"]} if flags.given("horizon") else {}))
     flags.set_defaults(suggested)
     training.add_objective_flags(flags, suited := name_of(type(suggested.objective.decoder)))
@@ -30,7 +30,9 @@ def main(flags: Flags) -> None:
     task, objective, pretrained, other_flags = flags.build(Task), training.build_objective(flags), None, {}
     if flags["pretrained"]:
         other_flags["pretrained"] = run = Path(flags["pretrained"]).expanduser().resolve()
-        decoder = load_decoder(run)
+        decoder = load_decoder(run, flags["decoder"])
+        if ":" in flags["decoder"]:
+            other_flags["decoder"] = flags["decoder"]
         if decoder.stack > 1:
             raise InputError(f"{run} was trained on stacks of {decoder.stack} frames, and explore acts on single ones")
         objective, pretrained = objective.replace(decoder=decoder.module), (decoder.params, decoder.scaling)

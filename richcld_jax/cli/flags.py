@@ -1,11 +1,11 @@
 """absl flags made from the configs' options, so that a default is written once."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 from absl import flags
 
+from richcld_jax.cli.flag_files import expand_flagfiles
 from richcld_jax.errors import InputError, one_line
 from richcld_jax.options import options_of
 
@@ -75,24 +75,3 @@ class Flags:
             return self.values(["richcld", *self.arguments], known_only=known_only)[1:]
         except flags.Error as error:
             raise InputError(one_line(error)) from error
-
-
-def expand_flagfiles(arguments: Sequence[str], within: tuple[Path, ...] = ()) -> list[str]:
-    """Puts each `--flagfile`'s lines in its place. absl can too, but takes a byte-order mark for part of a flag."""
-    expanded, words = [], iter(arguments)
-    for word in words:
-        name, equals, value = word.partition("=")
-        if name not in ("--flagfile", "-flagfile"):
-            expanded.append(word)
-            continue
-        path = Path(value if equals else next(words, "")).expanduser()
-        if path.resolve() in within:
-            raise InputError(f"flag file {path} includes itself")
-        try:
-            lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").split("\n")]
-        except (OSError, UnicodeError) as error:
-            raise InputError(f"flag file {path} cannot be read as UTF-8 text: {one_line(error)}") from error
-        expanded += expand_flagfiles(
-            [line for line in lines if line and not line.startswith(("#", "//"))], (*within, path.resolve())
-        )
-    return expanded

@@ -4,11 +4,11 @@ import atexit
 import gc
 import importlib
 import logging
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
-from pathlib import Path
 
 from richcld_jax.cli.flags import Flags
 from richcld_jax.cli.screening import screen
@@ -19,9 +19,10 @@ COMMANDS = {
     "inspect": "check a dataset and print its sizes",
     "train": "learn a decoder from your own episodes",
     "encode": "write one latent for each observation of a dataset",
+    "probe": "measure how much of a true state a decoder's latent holds",
     "explore": "solve a sparse-reward task from its observations with CRIEE",
     "offline": "learn a policy from a dataset on a frozen decoder",
-    "collect": "write a medium policy's episodes in MuJoCo or a maze",
+    "collect": "record frames and true states in a simulator or a maze",
     "download": "fetch a V-D4RL dataset",
 }
 USAGE = "\n".join(
@@ -53,8 +54,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("richcld_jax")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
-    # As with `python -m`, a user's own module is found in the working folder, though after the installed ones.
-    sys.path.append(str(Path.cwd()))
     try:
         if command not in COMMANDS:
             raise InputError(f"unknown command {command!r}: choose one of {', '.join(COMMANDS)}")
@@ -67,6 +66,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (RichCLDError, OSError) as error:
         print(f"richcld: {one_line(error)}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except (MemoryError, RuntimeError, ValueError) as error:
+        if not (isinstance(error, MemoryError) or re.search("RESOURCE_EXHAUSTED|Out of memory", str(error))):
+            raise
+        print(f"richcld: out of memory ({one_line(error)[:200]}): lower the sizes, or run fewer seeds", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     finally:

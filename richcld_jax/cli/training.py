@@ -6,12 +6,14 @@ from typing import Any
 
 from richcld_jax.cli.flags import Flags
 from richcld_jax.errors import InputError
-from richcld_jax.networks import Decoder
-from richcld_jax.objectives import Objective, Sum
-from richcld_jax.runs.catalogue import BUILT_IN, find_class, term_flags
-from richcld_jax.runs.folder import is_writer, to_json
+from richcld_jax.networks import Scene
+from richcld_jax.objectives import BCRLPlus, Objective, Sum
+from richcld_jax.options import options_of
+from richcld_jax.runs.catalogue import BUILT_IN, find_class, name_of, term_flags
+from richcld_jax.runs.choices import Choices
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.objective_names import is_sum, parse_terms
+from richcld_jax.storage.folder import is_writer, to_json
 
 
 def add_run_flags(flags: Flags, default_out: str) -> None:
@@ -21,9 +23,9 @@ def add_run_flags(flags: Flags, default_out: str) -> None:
     flags.add_options(Host, "host")
 
 
-def add_objective_flags(flags: Flags, default_decoder: str) -> None:
+def add_objective_flags(flags: Flags, default_decoder: str, default_objective: str = "bcrl") -> None:
     """`--objective`, `--decoder`, and the options of the two classes that they name."""
-    for kind, default in (("objective", "bcrl"), ("decoder", default_decoder)):
+    for kind, default in (("objective", default_objective), ("decoder", default_decoder)):
         names = [*BUILT_IN[kind], *({default} - BUILT_IN[kind].keys())]
         sums = " Sums are written bcrl+0.5*inverse." * (kind == "objective")
         flags.add(kind, default, f"One of {', '.join(names)}, or your own as module:Class.{sums}")
@@ -33,22 +35,33 @@ def add_objective_flags(flags: Flags, default_decoder: str) -> None:
             term = find_class("objective", name)
             flags.add_options(term, f"objective {name}", term_flags(term))
     else:
-        flags.add_options(find_class("objective", text), f"objective {text}")
-    flags.add_options(_decoder_class(flags, flags["decoder"]), f"decoder {flags['decoder']}")
+        flags.add_options(_chosen_class(flags, "objective"), f"objective {text}")
+    flags.add_options(_chosen_class(flags, "decoder"), f"decoder {flags['decoder']}")
 
 
-def build_objective(flags: Flags, decoder: str | None = None) -> Objective:
-    module: Any = flags.build(_decoder_class(flags, decoder or flags["decoder"]))
+def build_objective(flags: Flags, choices: Choices | None = None) -> Objective:
+    """`choices` settles what the flags leave at `auto`."""
+    module: Any = flags.build(_chosen_class(flags, "decoder", choices))
     if not is_sum(flags["objective"]):
-        return flags.build(find_class("objective", flags["objective"]), decoder=module)
+        return flags.build(_chosen_class(flags, "objective", choices), decoder=module)
     classes = [(weight, find_class("objective", name)) for weight, name in parse_terms(flags["objective"])]
     terms = ((weight, cls(**{name: flags[flag] for name, flag in term_flags(cls).items()})) for weight, cls in classes)
     return flags.build(Sum, decoder=module, terms=tuple(terms))
 
 
-def _decoder_class(flags: Flags, name: str) -> type:
-    """Until the data has picked one, only the settings that all built-in decoders share."""
-    return Decoder if name == "auto" == flags.values["decoder"].default else find_class("decoder", name)
+def _chosen_class(flags: Flags, kind: str, choices: Choices | None = None) -> type:
+    """`auto` has the flags of the class for real images. The data may pick another, whose defaults then hold."""
+    if not flags[kind] == "auto" == flags.values[kind].default:
+        return find_class(kind, flags[kind])
+    usual = {"objective": BCRLPlus, "decoder": Scene}[kind]
+    if choices is None:
+        return usual
+    picked = find_class(kind, getattr(choices, kind))
+    for name in {field.name for field in options_of(usual)} - {field.name for field in options_of(picked)}:
+        if flags.given(name):
+            raise InputError(f"--{name} is a setting of --{kind}={name_of(usual)}: pass that too, if you want it here")
+    flags.set_defaults(picked())
+    return picked
 
 
 def run_arguments(flags: Flags, name: str) -> dict[str, Any]:

@@ -42,7 +42,7 @@ class BC(struct.PyTreeNode):
     """Predicts the data's action. Continuous actions must be scaled by `with_unit_actions`."""
 
     update_steps: int = option(1000, "Gradient steps in an iteration, after which the policy is tested.", least=2)
-    batch_size: int = option(256, "Transitions in a minibatch.", least=1)
+    batch_size: int = option(256, "Transitions in a minibatch.", least=1, most=2**16)
     width: int = option(256, "Hidden units in each of a network's two layers.", least=1)
     learning_rate: float = option(3e-4, "Adam's step size.", least=0)
 
@@ -76,10 +76,11 @@ class BC(struct.PyTreeNode):
 
 
 def with_unit_actions(data: Transitions, low: ArrayLike, high: ArrayLike) -> Transitions:
-    """The store whose `action_features` run from -1 to 1."""
+    """The store whose `action_features` run from -1 to 1. Actions past the bounds are clipped, as a simulator would."""
     low, high = (jnp.broadcast_to(jnp.asarray(bound, float), data.action_size) for bound in (low, high))
     # A constant action stays constant: the actor's outputs then move it by next to nothing.
-    return data.replace(action_scaling=Scaling((low + high) / 2, 2 / jnp.maximum(high - low, 1e-12)))
+    scaling = Scaling((low + high) / 2, 2 / jnp.maximum(high - low, 1e-12))
+    return data.replace(actions=jnp.clip(data.actions, low, high), action_scaling=scaling)
 
 
 def latent_size(data: Transitions) -> int:

@@ -6,6 +6,7 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 from flax import struct
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from richcld_jax import trees
@@ -17,6 +18,7 @@ from richcld_jax.control.policy import BallPolicy, best_actions
 from richcld_jax.control.replay import Replay
 from richcld_jax.control.world import World
 from richcld_jax.cover import Cover, bonus
+from richcld_jax.data.form import Form
 from richcld_jax.data.scaling import Scaling
 from richcld_jax.data.store import Transitions, vectors
 from richcld_jax.envs.rollouts import rollout
@@ -24,7 +26,7 @@ from richcld_jax.errors import InputError
 from richcld_jax.networks.decoders import Params, decode
 from richcld_jax.objectives import BCRL, Objective, State
 from richcld_jax.objectives.base import Info
-from richcld_jax.objectives.condensing import condense
+from richcld_jax.objectives.condensing import blank_scaling, condense, scaled_for
 from richcld_jax.options import option
 
 MOST_STEPS = 10**9
@@ -34,7 +36,8 @@ UNTRIED = float(jnp.finfo(jnp.float32).min)
 class Greedy(struct.PyTreeNode):
     policy: BallPolicy
     values: Float[Array, "states"]  # at the first step
-    trial_return: Float[Array, ""]
+    trial_return: Float[Array, ""]  # the mean over its trials
+    trials: Int[Array, ""]  # batches in which it was on trial
 
 
 class Exploration(struct.PyTreeNode):
@@ -101,12 +104,15 @@ class CRIEE(Planning):
         if self.rewards == "known" and not hasattr(world.env, "known_reward"):
             raise InputError(f"known rewards need {world.env.name}.known_reward(observation, action, params)")
         frame, layers = jax.eval_shape(world.reset_env, key)[0], self.horizon if self.per_step else 1
-        params, scaling = self.pretrained or (None, Scaling.identity(frame.shape))
+        params, scaling = self.pretrained or (None, blank_scaling(self.objective.decoder, frame))
         if scaling.mean.shape != frame.shape:
             raise InputError(
                 f"the pretrained decoder takes observations of shape {scaling.mean.shape}, not {frame.shape}"
             )
-        latent, variables = jax.eval_shape(self.objective.network.init_with_output, key, jnp.zeros((1, *frame.shape)))
+        scaling = scaling.for_values(Form(), are_floats=frame.dtype.kind == "f")
+        latent, variables = jax.eval_shape(
+            lambda: self.objective.network.init_with_output(key, scaling(jnp.zeros((1, *frame.shape))))
+        )
         if self.pretrained and len({jax.tree.structure(each) for each in (params, variables.get("params", {}))}) > 1:
             raise InputError(f"the pretrained decoder lacks the layers that {type(self.objective).__name__} adds to it")
         rewards = jnp.zeros((layers, self.capacity, len(world.actions)))
@@ -129,7 +135,7 @@ class CRIEE(Planning):
             learners=jax.vmap(init_layer)(jax.random.split(key, layers), jnp.arange(layers)),
             rewards=rewards,
             policy=uniform,
-            greedy=Greedy(uniform, jnp.zeros(self.capacity), jnp.float32(UNTRIED)),
+            greedy=Greedy(uniform, jnp.zeros(self.capacity), jnp.float32(UNTRIED), jnp.zeros((), int)),
             mixture=trees.zeros(uniform, self.rounds) if self.mixture else None,
             iteration=jnp.zeros((), int),
             converged=jnp.array(False),
@@ -138,7 +144,6 @@ class CRIEE(Planning):
     def step(self, state: Exploration, world: World, key: PRNGKeyArray) -> tuple[Exploration, Info]:
         play_key, draw_key, learn_key, test_key = jax.random.split(key, 4)
         replay, greedy = self.gather(state, world, play_key)
-        greedy = trees.select(greedy.trial_return >= state.greedy.trial_return, greedy, state.greedy)
 
         data, orders = self.store(state, replay, world), replay.draw_orders(draw_key, self.balance)
         quicker, condensed = self.condensed(data)
@@ -150,6 +155,12 @@ class CRIEE(Planning):
             scaling=data.observation_scaling,
             centres=covers.centres,
             best=best_actions(self.optimistic_values(replay, world)),
+        )
+        # Until some plan has been on trial, the best guess is the one that the newest decoder gives.
+        greedy = jax.lax.cond(
+            greedy.trial_return == UNTRIED,
+            lambda: greedy_plan(policy, self.greedy_replay_values(replay, world), UNTRIED, 0),
+            lambda: greedy,
         )
         info |= {
             "episodes": replay.played[:, 0].sum(),
@@ -169,27 +180,29 @@ class CRIEE(Planning):
         ), info
 
     def gather(self, state: Exploration, world: World, key: PRNGKeyArray) -> tuple[Replay, Greedy]:
-        """Plays a round in batches, planning again on the same balls between them, and gives its greedy policy.
+        """Plays a round in batches, planning again on the same balls between them, and gives the best greedy policy.
 
         One plan for a whole round would spend every episode on the same few untried actions. Once returns differ, the
         later batches play greedily, which exposes the faults of the balls, and the last ones put one plan on trial.
+        The best plan so far plays the batch before those, so that one lucky trial does not keep it in place.
         """
         returns = state.replay.returns
         may_exploit = jnp.any(state.replay.played[:, 0] & (returns != returns[0])) & (self.rewards != "none")
         first_greedy, first_trial = self.round_batches - self.greedy_batches, self.round_batches - self.trial_batches
 
-        def greedy_values(replay: Replay, world: World) -> QValues:
-            return self.greedy_values(replay.model(replay.learned), replay.reward_table(world, self.rewards))
+        kept = state.greedy
+        is_retried = (kept.trial_return > UNTRIED) & (first_greedy < first_trial)
 
         def play_batch(carry: tuple[Replay, QValues], inputs: tuple[Array, PRNGKeyArray]) -> tuple[tuple, Array]:
             (replay, q_values), (number, key) = carry, inputs
             policy, start = state.policy, (state.iteration * self.round_batches + number) * self.batch_episodes
             if self.round_batches > 1:
                 stage = may_exploit * ((number >= first_greedy).astype(int) + (number > first_trial))
-                plans = self.optimistic_values, greedy_values, lambda *_: q_values
+                plans = self.optimistic_values, self.greedy_replay_values, lambda *_: q_values
                 q_values = jax.lax.switch(stage, [partial(plan, replay, world) for plan in plans])
                 policy = policy.replace(best=best_actions(q_values))
-            played = self.play(policy, world, key, start)
+            actor = trees.choose(is_retried & (number == first_trial - 1), kept.policy, policy)
+            played = self.play(policy, world, key, start, actor)
             return (replay.write(start, played), q_values), played.returns.mean()
 
         batches = jnp.arange(self.round_batches), jax.random.split(key, self.round_batches)
@@ -199,19 +212,33 @@ class CRIEE(Planning):
         # A round that the budget cuts short holds no trial: episodes past the budget must decide nothing.
         is_whole = (state.iteration + 1) * self.round_episodes <= self.episodes
         on_trial = may_exploit & is_whole & (self.trial_batches > 0)
-        q_values = jax.lax.cond(on_trial, lambda: q_values, partial(greedy_values, replay, world))
-        score = jnp.where(on_trial, mean_returns[first_trial:].sum() / max(self.trial_batches, 1), UNTRIED)
-        return replay, Greedy(state.policy.replace(best=best_actions(q_values)), q_values[0].max(axis=1), score)
+        trials = jnp.where(kept.trials > 0, kept.trials, self.trial_batches)
+        retried = kept.replace(
+            trial_return=(trials * kept.trial_return + mean_returns[first_trial - 1]) / (trials + 1), trials=trials + 1
+        )
+        kept = trees.select(on_trial & is_retried, retried, kept)
+        score = mean_returns[first_trial:].sum() / max(self.trial_batches, 1)
+        tried = greedy_plan(state.policy, q_values, score, self.trial_batches)
+        return replay, trees.choose(on_trial & (score >= kept.trial_return), tried, kept)
 
-    def play(self, policy: BallPolicy, world: World, key: PRNGKeyArray, start: Array | int) -> Replay:
-        """Line 5. Episodes take turns at each step h and dataset: uniform at h alone (D_1), or at h - 1 too (D_2)."""
+    def greedy_replay_values(self, replay: Replay, world: World) -> QValues:
+        return self.greedy_values(replay.model(replay.learned), replay.reward_table(world, self.rewards))
+
+    def play(
+        self, policy: BallPolicy, world: World, key: PRNGKeyArray, start: Array | int, actor: BallPolicy | None = None
+    ) -> Replay:
+        """Line 5. Episodes take turns at each step h and dataset: uniform at h alone (D_1), or at h - 1 too (D_2).
+
+        The episodes are recorded in the balls of `policy`, which also acts unless there is another `actor`.
+        """
+        acting = actor or policy
 
         def play_one(key: PRNGKeyArray, number: Array) -> Replay:
             switch, second, steps = number // 2 % self.horizon, number % 2, jnp.arange(self.horizon + 1)
 
             def act(key: PRNGKeyArray, observation: Array, step: Array) -> Array:
                 uniform = self.roll_in & (step >= switch - second) & (step <= switch)
-                chosen = policy.choose(key, policy.ball(observation, step), step)
+                chosen = acting.choose(key, acting.ball(observation, step), step)
                 return jnp.where(uniform, jax.random.randint(key, (), 0, len(world.actions)), chosen)
 
             episode = rollout(world, None, act, key, self.horizon)
@@ -235,10 +262,14 @@ class CRIEE(Planning):
     def store(self, state: Exploration, replay: Replay, world: World) -> Transitions:
         """The replay for the objective. Its scaling is fitted to the first round and kept, so inputs do not drift."""
         data = replay.transitions(world, state.policy.scaling)
+
+        def fit() -> Scaling:
+            rows = jnp.arange(min(self.round_episodes * self.horizon, len(data.after)))
+            plain = Scaling.fit(lambda frame: data.frames[frame], data.after[rows])
+            first_round = data.replace(order=rows, held_out_count=0, count=len(rows), observation_scaling=plain)
+            return scaled_for(self.objective.decoder, first_round).observation_scaling
+
         if self.pretrained is None:
-            fit = partial(
-                Scaling.fit, lambda frame: data.frames[frame], data.after[: self.round_episodes * self.horizon]
-            )
             data = data.replace(
                 observation_scaling=jax.lax.cond(state.iteration == 0, fit, lambda: state.policy.scaling)
             )
@@ -308,3 +339,9 @@ class CRIEE(Planning):
         bonuses += bonus(counts, self.bonus_scale, self.bonus_regulariser)
         model, rewards = replay.model(replay.learned), replay.reward_table(world, self.rewards)
         return optdp(model, rewards, bonuses, self.horizon, discount=self.discount, capped=self.capped)
+
+
+def greedy_plan(policy: BallPolicy, q_values: QValues, score: ArrayLike, trials: int) -> Greedy:
+    """The plan that is greedy for these values, on the balls of `policy`."""
+    plan = policy.replace(best=best_actions(q_values))
+    return Greedy(plan, q_values[0].max(axis=1), jnp.asarray(score, jnp.float32), jnp.asarray(trials, int))

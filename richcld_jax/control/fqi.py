@@ -1,5 +1,6 @@
 """Offline fitted Q-iteration on a frozen decoder (Eq. 9)."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,12 +9,13 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, PRNGKeyArray, Shaped
+from jaxtyping import Array, Float, PRNGKeyArray, Shaped, UInt8
 
 from richcld_jax import trees
-from richcld_jax.control.optdp import BallTransitions
+from richcld_jax.control.optdp import BallTransitions, QValues, policy_values
 from richcld_jax.control.planning import Planning
 from richcld_jax.control.policy import BallPolicy, best_actions, latent_of
+from richcld_jax.control.rewards import with_unit_rewards
 from richcld_jax.cover import nearest, pair_balls
 from richcld_jax.data.scaling import Scaling
 from richcld_jax.data.store import Transitions, vectors
@@ -23,6 +25,8 @@ from richcld_jax.options import inherited, option
 from richcld_jax.pseudobackup import continuous_pseudobackup
 
 BATCH, WIDTH = 128, 128
+SLACK_SHARES = 1, 0.5, 0.2, 0.05, 0
+SLACK_COST = 0.03  # of what the greedy plan gains over uniform play
 
 
 class HeadPolicy(struct.PyTreeNode):
@@ -50,7 +54,7 @@ class FQI(Planning):
     # or else it would push at the same wall for ever.
     eta: float = inherited(Planning, "eta", 0.22)
     capacity: int = inherited(Planning, "capacity", 2000)
-    slack: float = option(1.75, "Choose at random among actions within slack / horizon of the best value.", least=0)
+    slack: float = option(1.75, "Vary actions within slack / horizon of the best value, if that costs little.", least=0)
     pseudobackup: str = option(
         "linear", "Back up by means over balls, or by Lipschitz regression.", choices=("linear", "continuous")
     )
@@ -60,7 +64,10 @@ class FQI(Planning):
         self, key: PRNGKeyArray, decoder: Any, data: Transitions, actions: Shaped[Array, "actions ..."]
     ) -> BallPolicy | HeadPolicy:
         """The greedy policy over `actions`. `decoder` has a Flax `module`, its `params` and its `scaling`."""
-        data = data.replace(observation_scaling=decoder.scaling)
+        stored = data.observation_scaling.form
+        # Bytes are bytes whatever they were read from.
+        like = replace(stored, unit=decoder.scaling.form.unit) if data.frames.dtype == jnp.uint8 else stored
+        data = with_unit_rewards(data).replace(observation_scaling=decoder.scaling.for_values(like, stored.are_floats))
         encode = partial(decode, decoder.module, decoder.params)
         if self.pseudobackup == "continuous":
             features = data.action_scaling(vectors(actions, data.action_choices))
@@ -79,10 +86,26 @@ class FQI(Planning):
             used=used[None],
             shape=(self.capacity, len(actions)),
         )
-        best = best_actions(self.greedy_values(model, model.mean_rewards()), self.slack / self.horizon)
+        best = self.varied_actions(model, self.greedy_values(model, model.mean_rewards()))
         return BallPolicy(
             trees.stack([decoder.params]), decoder.scaling, cover.centres[None], best, actions, decoder.module
         )
+
+    def varied_actions(self, model: BallTransitions, q_values: QValues) -> UInt8[Array, "horizon states bytes"]:
+        """The nearly best actions, for the largest share of `slack` that costs the model's return next to nothing.
+
+        With dense rewards, a step's worth is a small share of the value, and the whole slack would admit any action.
+        """
+        rewards, counts = model.mean_rewards(), model.counts()[0]
+
+        def mean_return(best: Array) -> Array:
+            allowed = jnp.unpackbits(best, axis=-1, count=counts.shape[1]) * (counts > 0)
+            return jnp.average(policy_values(model, rewards, allowed), weights=counts.sum(axis=1))
+
+        plans = jax.vmap(best_actions, (None, 0))(q_values, self.slack / self.horizon * jnp.array(SLACK_SHARES))
+        returns = jax.lax.map(mean_return, jnp.concatenate([plans, jnp.full_like(plans[:1], 255)]))
+        greedy, uniform = returns[-2:]
+        return plans[jnp.argmax(greedy - returns[:-1] <= SLACK_COST * jnp.abs(greedy - uniform))]
 
     def fit_heads(self, key: PRNGKeyArray, latents: Array, data: Transitions, action_features: Array) -> Head:
         """From the last step to the first, regresses r + max_a' Q(x', a') on (phi(x), a), starting from that Q."""

@@ -33,9 +33,11 @@ class FrozenPolicy(struct.PyTreeNode):
     scaling: Scaling
     on_latents: OnLatents
     decoder: nn.Module = struct.field(pytree_node=False)
+    actions: Shaped[Array, "choices ..."] | None = None  # what the choices of `on_latents` stand for, if not themselves
 
     def __call__(self, key: PRNGKeyArray, observation: ArrayLike, step: ArrayLike = 0) -> Shaped[Array, "..."]:
-        return self.on_latents(key, latent_of(self, self.params, observation)[0], step)
+        action = self.on_latents(key, latent_of(self, self.params, observation)[0], step)
+        return action if self.actions is None else jnp.asarray(self.actions)[action]
 
 
 class Plan(struct.PyTreeNode):

@@ -84,8 +84,25 @@ def cautious_dp(
     return backward_induction(data, horizon, action_values)
 
 
+def policy_values(
+    data: BallTransitions, rewards: Table, allowed: Int[Array, "horizon states actions"]
+) -> Float[Array, "states"]:
+    """The undiscounted return, from the first step, of choosing uniformly among the `allowed` actions."""
+
+    def state_values(step: Array, q_values: Array) -> Array:
+        return (allowed[step] * q_values).sum(axis=1) / jnp.maximum(allowed[step].sum(axis=1), 1)
+
+    q_values = backward_induction(
+        data, len(allowed), lambda layer, _, backup, __: rewards[layer] + backup, state_values
+    )
+    return state_values(jnp.array(0), q_values[0])
+
+
 def backward_induction(
-    data: BallTransitions, horizon: int, action_values: Callable[[Array, Array, Array, Array], Array]
+    data: BallTransitions,
+    horizon: int,
+    action_values: Callable[[Array, Array, Array, Array], Array],
+    state_values: Callable[[Array, Array], Array] = lambda step, q_values: q_values.max(axis=1),
 ) -> QValues:
     """From the last step to the first, makes Q from the layer, its counts, the pseudobackup of V and V itself."""
     counts, (states, actions) = data.counts(), data.shape
@@ -103,6 +120,6 @@ def backward_induction(
             for balls, reached in halves
         )
         q_values = action_values(layer, counts[layer], (first + second).reshape(data.shape), next_values)
-        return q_values.max(axis=1), q_values
+        return state_values(number, q_values), q_values
 
     return jax.lax.scan(step, jnp.zeros(states), jnp.arange(horizon), reverse=True)[1]

@@ -5,12 +5,12 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped, UInt8
 
 from richcld_jax import trees
-from richcld_jax.control.world import as_stored
 from richcld_jax.cover import nearest
 from richcld_jax.data.scaling import Scaling
 from richcld_jax.errors import InputError
@@ -58,14 +58,17 @@ class Mixture(struct.PyTreeNode):
 
 def latent_of(policy: Any, params: Params, observation: ArrayLike) -> Float[Array, "1 latent"]:
     """The latent of one observation, as the environment gives it, under a policy's decoder and scaling."""
-    observation, shape = as_stored(observation), policy.scaling.mean.shape
-    if observation.shape != shape:
-        raise InputError(f"the policy takes one observation of shape {shape}, not {observation.shape}")
-    return decode(policy.decoder, params, policy.scaling(observation[None]))
+    observation = observation if isinstance(observation, jax.Array) else np.asarray(observation)
+    stored = policy.scaling.accept(observation if 0 < observation.ndim < 4 else observation.reshape(-1), "the policy")
+    if stored.shape != policy.scaling.mean.shape:
+        raise InputError(
+            f"the policy takes one observation of shape {policy.scaling.mean.shape}, not {observation.shape}"
+        )
+    return decode(policy.decoder, params, policy.scaling(stored[None]))
 
 
 def best_actions(
-    q_values: Float[Array, "horizon states actions"], slack: float = 0.0
+    q_values: Float[Array, "horizon states actions"], slack: ArrayLike = 0.0
 ) -> UInt8[Array, "horizon states bytes"]:
     """The actions whose value is the largest or, where that is positive, within a share `slack` of it."""
     largest = q_values.max(axis=-1, keepdims=True)

@@ -11,10 +11,12 @@ from richcld_jax.control.optdp import BallTransitions, Table
 from richcld_jax.control.world import World
 from richcld_jax.cover import ball_counts, pair_balls
 from richcld_jax.data.scaling import Scaling
-from richcld_jax.data.store import HELD_OUT_SHARE, Transitions, vectors
+from richcld_jax.data.store import Transitions, vectors
 from richcld_jax.envs.rollouts import steps_left
 
 DRAWS, HELD_OUT_DRAWS = 2**15, 2**11
+# Single moves, and few: a whole episode might be the only one that has reached the frontier.
+HELD_OUT_SHARE = 0.05
 
 
 class Replay(struct.PyTreeNode):

@@ -1,14 +1,16 @@
 """TD3-BC (Fujimoto and Gu, 2021) on a store whose frames are latents, with returns of several steps."""
 
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from richcld_jax.control.cloning import BC, Training, latent_size
+from richcld_jax.control.rewards import with_unit_rewards
 from richcld_jax.data.store import Transitions
 from richcld_jax.errors import InputError
 from richcld_jax.networks import Perceptron
@@ -49,6 +51,9 @@ class TD3BC(BC):
         state, sizes = super().init(actor_key, data), [latent_size(data) + data.action_size, self.width, self.width, 1]
         first, second = (Perceptron.create(key, sizes) for key in twin_keys)
         return state.replace(own=Critics(Learner.create((first, second)), (first, second), state.actor.params))
+
+    def suited(self, data: Transitions, low: ArrayLike, high: ArrayLike) -> tuple[Self, Transitions]:
+        return super().suited(with_unit_rewards(data), low, high)
 
     def step(self, state: Training, data: Transitions, key: PRNGKeyArray) -> tuple[Training, Info]:
         def update(state: Training, inputs: tuple[Array, Array]) -> tuple[Training, Info]:

@@ -1,6 +1,7 @@
-"""The shards that `richcld collect` writes: V-D4RL's, with what it takes to draw their frames again."""
+"""The shards that `richcld collect` writes: V-D4RL's, with the true states and how the frames were drawn."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,8 +17,8 @@ ORIGIN = "richcld"
 CHUNK_ROWS = 32
 
 
-def write_shard(file: IO[bytes], episodes: Episodes, states: np.ndarray, origin: dict[str, Any]) -> None:
-    """`states` has the true state of each frame, and `origin` says how the frames were drawn."""
+def write_shard(file: IO[bytes], episodes: Episodes, beside: Mapping[str, np.ndarray], origin: dict[str, Any]) -> None:
+    """`beside` has further keys with a row for each frame, and `origin` says how the frames were drawn."""
     starts = np.cumsum(episodes.lengths) - episodes.lengths
 
     def into_frames(per_step: np.ndarray) -> np.ndarray:
@@ -31,14 +32,26 @@ def write_shard(file: IO[bytes], episodes: Episodes, states: np.ndarray, origin:
         shard.create_dataset("observation", data=frames, chunks=chunks, compression="gzip", compression_opts=1)
         shard["action"], shard["reward"] = into_frames(episodes.actions), into_frames(episodes.rewards)
         shard["discount"], shard["step_type"] = 1 - into_frames(episodes.terminals).astype(np.float32), step_type
-        shard["physics_state"], shard.attrs[ORIGIN] = states, json.dumps(origin)
+        shard.update(beside)
+        shard.attrs[ORIGIN] = json.dumps(origin)
 
 
-def read_origin(path: Path, rows: int) -> tuple[dict[str, Any], np.ndarray | None]:
-    """How a collected dataset was drawn, and the states of its first `rows` frames. Other datasets say neither."""
-    for file in data_files(path)[:1] if path.is_dir() else [path]:
-        if h5py.is_hdf5(file):
-            with blaming(file), h5py.File(file, locking=False) as shard:
-                if ORIGIN in shard.attrs:
-                    return json.loads(shard.attrs[ORIGIN]), shard["physics_state"][:rows]
-    return {}, None
+def read_shard(path: Path) -> list[dict[str, np.ndarray]]:
+    """A shard's episodes without their frames: its keys for each frame, and `actions`, `rewards` and `terminals`."""
+    with blaming(path), h5py.File(path, locking=False) as shard:
+        rows = {key: column[()] for key, column in shard.items() if key != "observation"}
+    steps = {"actions": rows.pop("action"), "rewards": rows.pop("reward"), "terminals": rows.pop("discount") == 0}
+    spans = np.split(np.arange(len(steps["actions"])), np.flatnonzero(rows.pop("step_type") == FIRST)[1:])
+    return [{key: rows[key][span] for key in rows} | {key: steps[key][span[1:]] for key in steps} for span in spans]
+
+
+def first_shard(path: Path) -> Path | None:
+    return next(filter(h5py.is_hdf5, data_files(path)[:1] if path.is_dir() else [path]), None)
+
+
+def read_origin(path: Path) -> dict[str, Any]:
+    """How a collected dataset was drawn. Other datasets do not say."""
+    if (file := first_shard(path)) is None:
+        return {}
+    with blaming(file), h5py.File(file, locking=False) as shard:
+        return json.loads(shard.attrs.get(ORIGIN, "{}"))

@@ -34,7 +34,10 @@ def download(wanted: Download, out: Path) -> None:
         raise InputError("downloading needs huggingface_hub: install this package with pip install '.[locomotion]'")
     import huggingface_hub as hub
 
-    folder, staging = f"main/{wanted.task.replace('-', '_')}/{wanted.dataset}/{wanted.pixels}px", out / ".fetching"
+    folder, staging = (
+        f"vd4rl/main/{wanted.task.replace('-', '_')}/{wanted.dataset}/{wanted.pixels}px",
+        out / ".fetching",
+    )
     try:
         files = [
             each for each in hub.HfApi().list_repo_tree(path_in_repo=folder, **REPOSITORY) if hasattr(each, "size")

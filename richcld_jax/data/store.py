@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jax.sharding import NamedSharding
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped, UInt32
 
+from richcld_jax import trees
 from richcld_jax.data.scaling import Scaling
 from richcld_jax.networks.augmentation import random_shift
 
-HELD_OUT_SHARE = 0.05
+HELD_OUT_SHARE = 0.1
 SCALING_SAMPLES = 4096
 SWEEP_BATCH = 128
 
@@ -38,6 +39,7 @@ class Transitions(struct.PyTreeNode):
     count: Int[Array, ""]
     observation_scaling: Scaling
     action_scaling: Scaling
+    measured: Any = None  # of each frame, if the scaling has a `measure` that was run ahead
     jitter: float | None = None  # deviation of the noise that training adds to scaled observations
     action_choices: int = struct.field(pytree_node=False, default=0)  # 0 for continuous actions
     shift: int = struct.field(pytree_node=False, default=0)
@@ -57,11 +59,12 @@ class Transitions(struct.PyTreeNode):
         stacks: Int[Array, "observations stack"] | None = None,
         action_choices: int = 0,
         shift: int = 0,
+        held_out_share: float = HELD_OUT_SHARE,
     ) -> Self:
         """A store with its split and scalings worked out. It is not compiled whole, which would copy the frames."""
         stacks = jnp.arange(len(frames))[:, None] if stacks is None else stacks
-        order, held_out_count, count = split(steps_left)
-        observation_scaling, action_scaling = fit_scalings(frames, stacks, after, actions, order, count, action_choices)
+        order, held_out_count, count, sample = split(steps_left, held_out_share, stacks.shape[1])
+        observation_scaling, action_scaling = fit_scalings(frames, stacks, after, actions, sample, action_choices)
         return cls(
             frames=frames,
             stacks=stacks,
@@ -101,9 +104,24 @@ class Transitions(struct.PyTreeNode):
         return self.after[transitions + gaps - 1], gaps
 
     def held_out(self, size: int) -> tuple[Int[Array, "size"], Bool[Array, "size"]]:
-        """Up to `size` distinct held-out transitions, and which entries hold one."""
+        """Up to `size` held-out transitions, and which entries hold one that no earlier entry does."""
         rows = self.order[:size]
-        return rows, jnp.arange(len(rows)) < self.held_out_count
+        entries = jnp.arange(len(rows))
+        is_repeat = ((rows[:, None] == rows) & (entries[:, None] > entries)).any(axis=1)
+        return rows, (entries < self.held_out_count) & ~is_repeat
+
+    def fingerprint(self) -> UInt32[Array, ""]:
+        """An odd number that changes with any observation or with its scaling."""
+
+        def checksum(array: Array) -> Array:
+            # Through bfloat16, so that most differences of rounding between machines do not count.
+            bits = jax.lax.bitcast_convert_type(array.astype(jnp.bfloat16), jnp.uint16).ravel().astype(jnp.uint32)
+            places = jnp.arange(bits.size, dtype=jnp.uint32) * jnp.uint32(2654435761)
+            return jnp.sum(bits * (places ^ (places >> 15) | 1), dtype=jnp.uint32)
+
+        frames = jax.lax.map(checksum, self.frames, batch_size=SWEEP_BATCH)[self.stacks]
+        places = 2 * jnp.arange(frames.size, dtype=jnp.uint32).reshape(frames.shape) + 1
+        return (jnp.sum(frames * places) + sum(map(checksum, jax.tree.leaves(self.observation_scaling)))) | 1
 
     def stored(self, observations: Int[Array, "batch"]) -> Shaped[Array, "batch ..."]:
         """Observations in their own dtype and range."""
@@ -112,6 +130,8 @@ class Transitions(struct.PyTreeNode):
 
     def observe(self, observations: Int[Array, "batch"], key: PRNGKeyArray | None = None) -> Float[Array, "batch ..."]:
         """Observations as a decoder takes them. With a key they are shifted; pass the same one for x and x'."""
+        if self.measured is not None and not (self.shift and key is not None):
+            return self.observation_scaling.combine(trees.take(self.measured, self.stacks[observations]))  # type: ignore[attr-defined]
         stacked = self.stored(observations)
         if self.shift and key is not None:
             stacked = random_shift(key, stacked, self.shift)
@@ -125,32 +145,52 @@ class Transitions(struct.PyTreeNode):
         """Actions as standardised vectors, one-hot if they are discrete."""
         return self.action_scaling(vectors(self.actions[transitions], self.action_choices))
 
-    def sweep(
-        self, function: Callable[[Array], Array], observations: Int[Array, "count"] | None = None
-    ) -> Shaped[Array, "count ..."]:
+    def sweep(self, function: Callable[[Any], Any], observations: Int[Array, "count"] | None = None) -> Any:
         """`function` of the given observations, or of all, a batch at a time so that memory stays bounded."""
         observations = jnp.arange(self.observation_count) if observations is None else observations
         batches = jnp.pad(observations, (0, -len(observations) % SWEEP_BATCH)).reshape(-1, SWEEP_BATCH)
         results = jax.lax.map(lambda batch: function(self.observe(batch)), batches)
-        return results.reshape(-1, *results.shape[2:])[: len(observations)]
+        return jax.tree.map(lambda rows: rows.reshape(-1, *rows.shape[2:])[: len(observations)], results)
 
 
 @jax.jit
-def split(steps_left: Int[Array, "transitions"]) -> tuple[Int[Array, "transitions"], Int[Array, ""], Int[Array, ""]]:
-    """A fixed shuffle of the used rows, how many at its front are held out, and how many there are."""
-    used = steps_left > 0
-    shuffled = jax.random.permutation(jax.random.key(0), len(used))
-    (kept,) = jnp.nonzero(used[shuffled], size=len(used))
-    count = used.sum()
-    return shuffled[kept], jnp.minimum(jnp.ceil(HELD_OUT_SHARE * count).astype(int), count - 1), count
+def split(steps_left: Int[Array, "transitions"], share: float, stack: int) -> tuple[Array, Array, Array, Array]:
+    """The `order`, `held_out_count` and `count` of a dataset, and a sample of all of its transitions.
+
+    Whole episodes are held out, or stretches of those that are longer than the share. The transitions that have a frame
+    in common with such a stretch are not used at all, unless that would leave nothing to train on.
+    """
+    rows, used = jnp.arange(len(steps_left)), steps_left > 0
+    wanted = jnp.ceil(share * used.sum()).astype(int)
+    starts = jax.lax.cummax(jnp.where(jnp.roll(steps_left, 1) <= 1, rows, 0))
+    stretch = jnp.where(steps_left[starts] > wanted, jnp.maximum(wanted // 2, 1), len(rows))
+    firsts = rows - (rows - starts) % stretch
+
+    shuffled = jax.random.permutation(jax.random.key(0), len(rows))
+    sizes = jax.ops.segment_sum(used.astype(int), firsts, len(rows))[shuffled]
+    is_taken = (sizes.cumsum() - sizes < wanted) & (sizes.cumsum() < used.sum())
+    held_out = used & jnp.zeros(len(rows), bool).at[shuffled].set(is_taken)[firsts]
+
+    passed = jnp.append(0, held_out.cumsum())
+    is_near = passed[rows + jnp.minimum(stack + 1, steps_left)] > passed[jnp.maximum(rows - stack, starts)]
+    training = jnp.where((used & ~is_near).any(), used & ~is_near, used & ~held_out)
+
+    def places(among: Array) -> Array:
+        return jnp.where(among[shuffled], among[shuffled].cumsum(), 0)
+
+    def arranged(places: Array) -> Array:
+        return jnp.zeros(len(rows) + 1, int).at[places].set(shuffled)[1:]
+
+    order = arranged(places(held_out) + places(training) + held_out.sum() * training[shuffled])
+    sample = arranged(places(used))[jnp.arange(min(SCALING_SAMPLES, len(rows))) % used.sum()]
+    return order, held_out.sum(), held_out.sum() + training.sum(), sample
 
 
 @partial(jax.jit, static_argnames="action_choices")
 def fit_scalings(
-    frames: Array, stacks: Array, after: Array, actions: Array, order: Array, count: Array, action_choices: int
+    frames: Array, stacks: Array, after: Array, actions: Array, sample: Array, action_choices: int
 ) -> tuple[Scaling, Scaling]:
-    """The scalings of observations and of actions, from the front of the shuffled transitions."""
-    sample = order[jnp.arange(min(SCALING_SAMPLES, len(order))) % count]
+    """The scalings of observations and of actions, from a sample of the transitions."""
     return (
         Scaling.fit(lambda row: join(frames[stacks[after[row]][None]])[0], sample),
         Scaling.fit(lambda row: vectors(actions[row][None], action_choices)[0], sample),

@@ -16,6 +16,7 @@ from richcld_jax.errors import InputError, one_line
 
 SHIPPED = Path(__file__).with_name("layouts")
 LAYOUTS = tuple(sorted(path.stem for path in SHIPPED.glob("*.json")))
+REMARKS = ("name", "description", "comment", "source")
 MOST_WALLS = 1000
 MOST_BYTES = 1_000_000
 # The agent stops this far short of a wall: well above float32 rounding, and far below a pixel.
@@ -113,9 +114,9 @@ def _parse(entries: Any) -> Layout:
     if not isinstance(entries, dict) or not isinstance(entries.get("walls"), list):
         raise InputError("a layout is an object whose 'walls' is a list of [x0, y0, x1, y1]")
     shapes = {"half_thickness": (), "start": (2,), "goal": (2,), "goal_radius": ()}
-    for key in entries.keys() - shapes.keys():
-        for meant in difflib.get_close_matches(key.lower(), shapes, n=1, cutoff=0.75):
-            raise InputError(f"unknown key {key!r}: did you mean {meant!r}?")
+    for key in sorted(entries.keys() - {"walls", *shapes, *REMARKS}):
+        meant = "".join(f": did you mean {each!r}?" for each in difflib.get_close_matches(key.lower(), shapes, n=1))
+        raise InputError(f"unknown key {key!r}{meant or ': a layout has walls, ' + ', '.join([*shapes, *REMARKS])}")
     if len(entries["walls"]) > MOST_WALLS:
         raise InputError(f"a layout may have at most {MOST_WALLS:,} walls, not {len(entries['walls']):,}")
     walls = [_in_unit_range(f"wall {number}", wall, (4,)) for number, wall in enumerate(entries["walls"], 1)]

@@ -6,5 +6,6 @@ from richcld_jax.networks.dense import Perceptron
 from richcld_jax.networks.heads import Head
 from richcld_jax.networks.mapped import Mapped
 from richcld_jax.networks.mixer import Mixer
+from richcld_jax.networks.scene import Scene
 
-__all__ = ["MLP", "Conv", "Decoder", "Head", "Identity", "Mapped", "Mixer", "Perceptron", "Small", "decode"]
+__all__ = ["MLP", "Conv", "Decoder", "Head", "Identity", "Mapped", "Mixer", "Perceptron", "Scene", "Small", "decode"]

@@ -13,8 +13,8 @@ from richcld_jax.options import check_options, option
 Params: TypeAlias = Any
 
 
-def decode(decoder: nn.Module, params: Params, observations: Float[Array, "batch ..."]) -> Any:
-    """The latents phi(x) of scaled observations."""
+def decode(decoder: nn.Module, params: Params, observations: Any) -> Any:
+    """The latents phi(x) of a batch of scaled observations."""
     return decoder.apply({"params": params}, observations)
 
 
@@ -28,7 +28,7 @@ class Identity(nn.Module):
 class Decoder(nn.Module):
     """The setting that the built-in decoders share. A decoder of your own can be any Flax module."""
 
-    latent_size: int = option(32, "Width of the latent.", least=1)
+    latent_size: int = option(32, "Width of the latent.", least=1, most=4096)
 
     def __post_init__(self) -> None:
         check_options(self)

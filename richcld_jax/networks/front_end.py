@@ -1,7 +1,6 @@
-"""The small decoder in two parts, so that its fixed first part can run once on each frame."""
+"""The decoders whose first part is fixed, so that it can run once on each frame."""
 
 from functools import partial
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -9,6 +8,7 @@ from jaxtyping import Array, Float, Shaped
 
 from richcld_jax.networks.decoders import MLP, Small
 from richcld_jax.networks.mapped import Mapped
+from richcld_jax.networks.scene import Scene
 
 
 def split_front_end(decoder: nn.Module) -> tuple[Small | None, nn.Module]:
@@ -19,13 +19,16 @@ def split_front_end(decoder: nn.Module) -> tuple[Small | None, nn.Module]:
     return (decoder, MLP(decoder.latent_size, decoder.decoder_width)) if type(decoder) is Small else (None, decoder)
 
 
+def scene_in(decoder: nn.Module) -> Scene | None:
+    if isinstance(decoder, Mapped):
+        return scene_in(decoder.encoder)
+    return decoder if isinstance(decoder, Scene) else None
+
+
 @partial(jax.jit, static_argnums=0)
 def waves_of(small: Small, frames: Shaped[Array, "frames height width channels"]) -> Float[Array, "frames ..."]:
     """The small decoder's features of each frame, laid out as an image. They are linear in the frame."""
-    waves = small.features(frames.astype(float))
+    # Frames are centred only afterwards, so their background must not swamp the rest in a short mantissa.
+    with jax.default_matmul_precision("highest"):
+        waves = small.features(frames.astype(float))
     return waves.reshape(*waves.shape[:2], -1, frames.shape[3])
-
-
-def waves_scaling(small: Small, scaling: Any) -> Any:
-    """The scaling that does to waves what this one does to their frames."""
-    return scaling.replace(mean=waves_of(small, scaling.mean[None])[0])

@@ -41,10 +41,12 @@ class Head(struct.PyTreeNode):
         )
 
     def __call__(self, inputs: Float[Array, "batch inputs"]) -> Float[Array, "batch outputs"]:
+        return (self.output_weights @ self.hidden(inputs)).T + self.output_bias
+
+    def hidden(self, inputs: Float[Array, "batch inputs"]) -> Float[Array, "width batch"]:
         # With examples as columns, a stack of heads on one batch is one matrix product each way and no transpose.
         hidden = self.hidden_weights @ inputs.T + self.hidden_bias[:, None]
-        hidden = jnp.abs(hidden) if self.kind == "orthogonal" else jax.nn.relu(hidden)
-        return (self.output_weights @ hidden).T + self.output_bias
+        return jnp.abs(hidden) if self.kind == "orthogonal" else jax.nn.relu(hidden)
 
     def project(self) -> Self:
         """The head with the largest singular value of both matrices brought back to 1."""
@@ -61,12 +63,13 @@ def orthogonalise(matrix: Float[Array, "rows columns"]) -> Float[Array, "rows co
     """One Newton-Schulz step: a singular value of 1 + e becomes about 1 - 1.5 e^2, and none ends above 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T).T
-    gram = matrix @ matrix.T
+    # An update is far smaller than what an accelerator's default precision rounds away.
+    gram = jnp.matmul(matrix, matrix.T, precision="highest")
     # The step holds for squared singular values up to 3, and the largest row sum bounds them.
     shrink = jnp.minimum(1.0, 3.0 / jnp.abs(gram).sum(axis=1).max())
     step = jnp.sqrt(shrink) * (1.5 * jnp.eye(len(gram)) - 0.5 * shrink * gram)
     # The step is symmetric, and only with it transposed does XLA share a stack of these products among a CPU's cores.
-    return jnp.einsum("ji,jk->ik", step, matrix)
+    return jnp.einsum("ji,jk->ik", step, matrix, precision="highest")
 
 
 def normalise_spectrum(matrix: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
@@ -75,7 +78,8 @@ def normalise_spectrum(matrix: Float[Array, "rows columns"]) -> Float[Array, "ro
     The value comes from the 128th power of the Gram matrix, which is within 1% for up to 1,000 rows however the
     spectrum is spread. Power iteration on a kept vector, the usual way, misses a direction that an update has raised.
     """
-    gram = matrix @ matrix.T if matrix.shape[0] <= matrix.shape[1] else matrix.T @ matrix
+    wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
+    gram = jnp.matmul(wide, wide.T, precision="highest")
     power = gram
     for _ in range(7 if len(gram) > 1 else 0):
         power = power / jnp.trace(power)

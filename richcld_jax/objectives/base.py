@@ -38,7 +38,7 @@ class Objective(struct.PyTreeNode):
 
     decoder: nn.Module = struct.field(pytree_node=False, default=Small())
     decoder_steps: int = option(100, "Gradient steps on the decoder in an iteration.", least=1)
-    batch_size: int = option(128, "Transitions in a minibatch.", least=2)
+    batch_size: int = option(128, "Transitions in a minibatch.", least=2, most=2**16)
     learning_rate: float = option(3e-3, "Adam's step size for the decoder.", least=0)
     head_learning_rate: float = option(3e-3, "Adam's step size for the heads.", least=0)
     weight_decay: float = option(0.1, "AdamW's weight decay for the decoder.", least=0)
@@ -46,6 +46,12 @@ class Objective(struct.PyTreeNode):
 
     def __post_init__(self) -> None:
         check_options(self)
+        nearest = next(cls for cls in type(self).__mro__ if vars(cls).keys() & {"loss", "gradients"})
+        if "gradients" not in vars(nearest) and type(self).gradients is not Objective.gradients:
+            raise InputError(
+                f"{nearest.__name__}.loss would never be called, as its base class has its own `gradients`: "
+                "put the loss in a subclass of Objective and add that as a term, as in --objective=bcrl+module:Class"
+            )
 
     @property
     def network(self) -> nn.Module:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from richcld_jax import losses, trees
 from richcld_jax.data.store import Transitions
@@ -84,40 +84,51 @@ class BCRL(Objective):
         return self.replace(targets="live")
 
     def init_own(self, key: PRNGKeyArray, latent_size: int, data: Transitions) -> Memory:
-        passes_if_live = self.max_discriminators * self.decoder_steps * self.batch_size
-        cached = self.targets == "cached" or (self.targets == "auto" and data.observation_count <= passes_if_live)
+        is_cheaper = data.observation_count <= self.max_discriminators * self.decoder_steps * self.batch_size
+        # Cached targets cannot follow the shift of x.
+        cached = self.targets == "cached" or (self.targets == "auto" and is_cheaper and not data.shift)
         like = jax.eval_shape(lambda: self.random_discriminator(key, latent_size, data))
         zero = jnp.zeros((), int)
         return Memory(
             discriminators=(CachedSet if cached else LiveSet).create(like, self.max_discriminators, data),
-            heads=Learner.create(self.random_heads(key, self.max_discriminators, latent_size, data)),
+            heads=jax.vmap(Learner.create)(self.random_heads(key, self.max_discriminators, latent_size, data)),
             count=zero,
             newest=zero,
             quiet=zero,
         )
 
     def prepare(self, own: Memory, params: Params, data: Transitions, key: PRNGKeyArray) -> tuple[Memory, Info, Array]:
-        start_key, whitening_key, ascent_key, eviction_key = jax.random.split(key, 4)
-        adversary = self.start_adversary(own, params, data, start_key)
-        adversary = self.whiten(adversary, data, whitening_key)
-        adversary = self.ascend(adversary, params, data, ascent_key)
-        adversary = self.whiten(adversary, data, whitening_key)
-        info = self.judge(adversary, params, data)
+        return self.check_convergence(*self.add_discriminator(own, params, data, key), data)
 
+    def add_discriminator(
+        self, own: Memory, params: Params, data: Transitions, key: PRNGKeyArray
+    ) -> tuple[Memory, Info]:
+        """Line 4: finds a discriminator, and puts it in a free slot of the set or else in a random one."""
+        start_key, whitening_key, ascent_key, eviction_key = jax.random.split(key, 4)
+        adversary = self.whiten(self.start_adversary(own, params, data, start_key), data, whitening_key)
+        if self.discriminator_steps:
+            adversary = self.whiten(self.ascend(adversary, params, data, ascent_key), data, whitening_key)
+
+        discriminators, still_hold = own.discriminators.moved_to(data)
+        count, capacity = jnp.where(still_hold, own.count, 0), self.max_discriminators
+        slot = jnp.where(count < capacity, count, jax.random.randint(eviction_key, (), 0, capacity))
+        fresh = Learner.create(trees.take(adversary.heads.params, 0))
+        head = trees.select(count < capacity, fresh, trees.take(own.heads, slot).replace(params=fresh.params))
+        return own.replace(
+            discriminators=discriminators.put(slot, adversary.discriminator.params, data),
+            heads=trees.put(own.heads, slot, head),
+            count=jnp.minimum(count + 1, capacity),
+            newest=slot,
+        ), self.judge(adversary, params, data)
+
+    def check_convergence(self, own: Memory, info: Info, data: Transitions) -> tuple[Memory, Info, Array]:
+        """Line 5. With no adversary there is no gap, and the run never stops early."""
+        if "gap" not in info:
+            return own, info, jnp.array(False)
         # A true gap is never negative, so one far below zero shows a failed adversary and must not stop the run.
         is_quiet = jnp.abs(info["gap"]) + 2 * info["gap_standard_error"] < self.threshold
-        quiet = jnp.where(is_quiet & (data.held_out_count >= LEAST_EVIDENCE), own.quiet + 1, 0)
-
-        capacity = self.max_discriminators
-        slot = jnp.where(own.count < capacity, own.count, jax.random.randint(eviction_key, (), 0, capacity))
-        own = Memory(
-            discriminators=own.discriminators.put(slot, adversary.discriminator.params, data),
-            heads=own.heads.replace(params=trees.put(own.heads.params, slot, trees.take(adversary.heads.params, 0))),
-            count=jnp.minimum(own.count + 1, capacity),
-            newest=slot,
-            quiet=quiet,
-        )
-        return own, info, quiet >= self.patience
+        quiet = jnp.where(is_quiet & (data.held_out(self.check_size)[1].sum() >= LEAST_EVIDENCE), own.quiet + 1, 0)
+        return own.replace(quiet=quiet), info, quiet >= self.patience
 
     def start_adversary(self, own: Memory, params: Params, data: Transitions, key: PRNGKeyArray) -> Adversary:
         discriminator_key, debiaser_key, heads_key = jax.random.split(key, 3)
@@ -130,7 +141,7 @@ class BCRL(Objective):
         else:
             heads = self.random_heads(heads_key, 2, latent_size, data)
             players = discriminator, self.random_params(debiaser_key, data), heads
-        return Adversary(*map(Learner.create, players))
+        return Adversary(Learner.create(players[0]), Learner.create(players[1]), jax.vmap(Learner.create)(players[2]))
 
     def whiten(self, adversary: Adversary, data: Transitions, key: PRNGKeyArray) -> Adversary:
         if self.whitening == "none":
@@ -138,11 +149,15 @@ class BCRL(Objective):
         discriminator, sample = adversary.discriminator.params, data.sample(key, (self.check_size,))
         ends = data.sweep(discriminator.features, jnp.concatenate([data.before[sample], data.after[sample]]))
         before, after = jnp.split(ends, 2)
-        matrix = whitening_matrix(before, after, self.whitening)
-        if self.whitening == "control":
-            matrix @= controlled_part(before @ matrix, after @ matrix, data.action_features(sample))
+        matrix = self.whitening_of(before, after, data.action_features(sample))
         whitened = discriminator.replace(mean=after.mean(axis=0), matrix=self.amplitude * matrix)
         return adversary.replace(discriminator=adversary.discriminator.replace(params=whitened))
+
+    def whitening_of(self, before: Array, after: Array, actions: Array) -> Float[Array, "outputs outputs"]:
+        matrix = whitening_matrix(before, after, self.whitening)
+        if self.whitening == "control":
+            matrix @= controlled_part(before @ matrix, after @ matrix, actions)
+        return matrix
 
     def ascend(self, adversary: Adversary, params: Params, data: Transitions, key: PRNGKeyArray) -> Adversary:
         """Eq. 10 by two-timescale descent-ascent: `head_steps` steps on g and g~ for each step on f and phi~."""
@@ -190,25 +205,30 @@ class BCRL(Objective):
     def judge(self, adversary: Adversary, params: Params, data: Transitions) -> Info:
         """The gap of Eq. 10 on held-out transitions, and the decoder's error there over a constant predictor's."""
         batch, present = data.held_out(self.check_size)
-        decoders = trees.stack([params, adversary.debiaser.params])
-        both = data.sweep(partial(jax.vmap(decode, (None, 0, None), 1), self.decoder, decoders), data.before[batch])
-        ours, debiased = predict_each(adversary.heads.params, both.swapaxes(0, 1), data.action_features(batch))
         targets = self.with_rewards(data, batch, data.sweep(adversary.discriminator.params, data.after[batch]))
-        gaps = jax.vmap(losses.debiased_gap)(ours, debiased, targets)
-        error = jax.vmap(losses.backup_loss)(ours, targets).mean(where=present)
+
+        def errors(decoder: Params, head: int) -> Array:
+            latents = data.sweep(partial(decode, self.decoder, decoder), data.before[batch])
+            predictions = predict(trees.take(adversary.heads.params, head), latents, data.action_features(batch))
+            return jax.vmap(losses.backup_loss)(predictions, targets)
+
+        ours = errors(params, 0)
+        info = gap_metrics(ours - errors(adversary.debiaser.params, 1), present) if self.discriminator_steps else {}
         constant_error = targets.var(axis=0, where=present[:, None]).sum()
-        return {
-            "gap": gaps.mean(where=present),
-            "gap_standard_error": jnp.sqrt(gaps.var(where=present) / jnp.maximum(present.sum() - 1, 1)),
-            "backup_error": error,
-            "constant_error": constant_error,
-        }
+        return info | {"backup_error": ours.mean(where=present), "constant_error": constant_error}
 
     def gradients(
         self, own: Memory, params: Params, data: Transitions, batch: Int[Array, "batch"], key: PRNGKeyArray
     ) -> tuple[Params, Memory, Float[Array, ""]]:
-        """Eq. 11. The decoder runs once, and all `head_steps` steps reuse its latents."""
+        """The decoder runs once, and all `head_steps` steps reuse its latents."""
         latents, pull_back = jax.vjp(lambda params: self.encoder(params, data, key)(data.before[batch]), params)
+        to_latents, own, loss = self.backup_gradients(own, latents, data, batch, key)
+        return pull_back(to_latents)[0], own, loss
+
+    def backup_gradients(
+        self, own: Memory, latents: Float[Array, "batch latent"], data: Transitions, batch: Array, key: PRNGKeyArray
+    ) -> tuple[Float[Array, "batch latent"], Memory, Float[Array, ""]]:
+        """Eq. 11: its gradient in the latents of x, `own` after the heads have learned from them, and its value."""
         actions, targets = data.action_features(batch), own.discriminators.targets(data, data.after[batch], key)
         targets = jax.vmap(partial(self.with_rewards, data, batch), 1)(targets)
 
@@ -224,7 +244,7 @@ class BCRL(Objective):
         present = jnp.arange(self.max_discriminators) < own.count
         heads, (error, to_latents) = by_groups(fit, own.heads, targets, present)
         penalty, shrinking = jax.value_and_grad(self.size_penalty)(latents)
-        return pull_back(to_latents + shrinking)[0], own.replace(heads=heads), error + penalty
+        return to_latents + shrinking, own.replace(heads=heads), error + penalty
 
     def fit_heads(
         self, heads: Learner, loss: Callable[[Head], Array], steps: int, pace: float | Array = 1.0
@@ -234,14 +254,14 @@ class BCRL(Objective):
         )
 
     def update_heads(self, heads: Learner, gradients: Head, pace: float | Array = 1.0) -> Learner:
-        heads = heads.descend(gradients, pace * self.head_learning_rate)
+        heads = jax.vmap(Learner.descend, (0, 0, None))(heads, gradients, pace * self.head_learning_rate)
         return heads.replace(params=jax.vmap(Head.project)(heads.params)) if self.lipschitz else heads
 
     def with_rewards(self, data: Transitions, batch: Array, targets: Array) -> Float[Array, "batch outputs"]:
         """The targets and, if it is predicted too, the reward in units of a typical one."""
         if not self.predict_rewards:
             return targets
-        sample = jnp.abs(data.rewards[data.order[: self.check_size]])
+        sample = jnp.abs(data.rewards[data.order[(data.count - 1 - jnp.arange(self.check_size)) % data.count]])
         typical = sample.sum() / jnp.maximum(jnp.count_nonzero(sample), 1)
         rewards = data.rewards[batch] / jnp.maximum(jnp.maximum(typical, jnp.abs(data.rewards[batch]) / 2), 1e-30)
         return jnp.concatenate([targets, self.reward_weight * rewards[:, None]], axis=1)
@@ -250,7 +270,8 @@ class BCRL(Objective):
         return self.latent_penalty * jnp.square(latents).sum(axis=1).mean()
 
     def random_heads(self, key: PRNGKeyArray, count: int, latent_size: int, data: Transitions) -> Head:
-        sizes = latent_size + data.action_size, self.head_width, (self.outputs or latent_size) + self.predict_rewards
+        outputs = jax.eval_shape(lambda: self.random_discriminator(key, latent_size, data)).size + self.predict_rewards
+        sizes = latent_size + data.action_size, self.head_width, outputs
         return jax.vmap(lambda key: Head.create(key, *sizes, self.head_kind))(jax.random.split(key, count))
 
     def random_discriminator(self, key: PRNGKeyArray, latent_size: int, data: Transitions) -> Discriminator:
@@ -260,6 +281,11 @@ class BCRL(Objective):
         )
         size = self.outputs or latent_size
         return Discriminator(self.random_params(decoder_key, data), head, jnp.zeros(size), jnp.eye(size), self.decoder)
+
+
+def gap_metrics(gaps: Float[Array, "transitions"], present: Bool[Array, "transitions"]) -> Info:
+    error = jnp.sqrt(gaps.var(where=present) / jnp.maximum(present.sum() - 1, 1))
+    return {"gap": gaps.mean(where=present), "gap_standard_error": error}
 
 
 def predict(

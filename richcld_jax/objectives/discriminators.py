@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from richcld_jax import trees
 from richcld_jax.data.store import Transitions
@@ -22,6 +22,11 @@ class Discriminator(struct.PyTreeNode):
     mean: Float[Array, "outputs"]
     matrix: Float[Array, "outputs outputs"]
     decoder: nn.Module = struct.field(pytree_node=False)
+
+    @property
+    def size(self) -> int:
+        """The number of outputs."""
+        return self.mean.shape[-1]
 
     def features(self, observations: Float[Array, "batch ..."]) -> Float[Array, "batch outputs"]:
         """The outputs before the affine map."""
@@ -40,14 +45,23 @@ class Discriminator(struct.PyTreeNode):
 class CachedSet(struct.PyTreeNode):
     """Frozen discriminators as columns of targets: one pass over the store when each joins, and none after.
 
-    The targets are those of unshifted frames.
+    The targets are those of unshifted frames, and hold only for the observations whose `fingerprint` is kept.
     """
 
     columns: Float[Array, "observations discriminators outputs"]
+    fingerprint: UInt32[Array, ""]  # 0 if it is not known
 
     @classmethod
     def create(cls, like: Discriminator, capacity: int, data: Transitions) -> Self:
-        return cls(jnp.zeros((data.observation_count, capacity, like.mean.size)))
+        return cls(jnp.zeros((data.observation_count, capacity, like.size)), jnp.zeros((), jnp.uint32))
+
+    def moved_to(self, data: Transitions) -> tuple[Self, Bool[Array, ""]]:
+        """The set for this data, and whether its members still hold."""
+        if len(self.columns) != data.observation_count:
+            columns = jnp.zeros((data.observation_count, *self.columns.shape[1:]))
+            return self.replace(columns=columns, fingerprint=data.fingerprint()), jnp.array(False)
+        fingerprint = data.fingerprint()
+        return self.replace(fingerprint=fingerprint), (self.fingerprint == fingerprint) | (self.fingerprint == 0)
 
     def put(self, slot: Int[Array, ""], discriminator: Discriminator, data: Transitions) -> Self:
         return self.replace(columns=self.columns.at[:, slot].set(data.sweep(discriminator)))
@@ -67,6 +81,9 @@ class LiveSet(struct.PyTreeNode):
     def create(cls, like: Discriminator, capacity: int, data: Transitions) -> Self:
         return cls(trees.zeros(like, capacity))
 
+    def moved_to(self, data: Transitions) -> tuple[Self, Bool[Array, ""]]:
+        return self, jnp.array(True)
+
     def put(self, slot: Int[Array, ""], discriminator: Discriminator, data: Transitions) -> Self:
         return self.replace(members=trees.put(self.members, slot, discriminator))
 
@@ -74,4 +91,6 @@ class LiveSet(struct.PyTreeNode):
         self, data: Transitions, observations: Int[Array, "batch"], key: PRNGKeyArray
     ) -> Float[Array, "batch discriminators outputs"]:
         inputs = data.observe(observations, key)
+        if len(self.members.mean) == 1:  # batched products are slower on a CPU
+            return trees.take(self.members, 0)(inputs)[:, None]
         return jax.vmap(lambda member: member(inputs), out_axes=1)(self.members)

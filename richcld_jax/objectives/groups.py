@@ -18,10 +18,7 @@ def by_groups(train: Callable[..., tuple[Learner, Any]], stack: Learner, *inputs
     if groups == 1 or jax.default_backend() != "cpu":
         return train(stack, *inputs)
 
-    # Adam's count of steps is the one leaf that the members share.
-    def split(leaf: Array) -> Array:
-        return leaf.reshape(groups, -1, *leaf.shape[1:]) if leaf.ndim else leaf.repeat(groups)
-
-    trained, parts = jax.lax.map(lambda group: train(*group), jax.tree.map(split, (stack, *inputs)))
-    joined = jax.tree.map(lambda new, old: new.reshape(old.shape) if old.ndim else new[0], trained, stack)
+    grouped = jax.tree.map(lambda leaf: leaf.reshape(groups, -1, *leaf.shape[1:]), (stack, *inputs))
+    trained, parts = jax.lax.map(lambda group: train(*group), grouped)
+    joined = jax.tree.map(lambda new, old: new.reshape(old.shape), trained, stack)
     return joined, jax.tree.map(lambda part: part.sum(axis=0), parts)

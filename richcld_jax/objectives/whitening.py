@@ -51,6 +51,20 @@ def _inverse_root(deviations: Float[Array, "transitions outputs"]) -> Float[Arra
     return directions * jax.lax.rsqrt(size * (variances + RIDGE * variances.mean() + TINY)) @ directions.T
 
 
+def bounding_matrix(outputs: Float[Array, "transitions outputs"], most: float) -> Float[Array, "outputs outputs"]:
+    """The symmetric matrix that softly keeps the root mean square of whitened outputs below `most`; 0 sets no bound.
+
+    Whitening by steps would magnify without limit whatever never changes, such as a target that each episode places.
+
+    >>> round(float(bounding_matrix(jnp.array([[1000.0], [-1000.0]]), most=4.0)[0, 0] * 1000), 2)
+    4.0
+    """
+    centred = outputs - outputs.mean(axis=0)
+    variances, directions = jnp.linalg.eigh(jnp.matmul(centred.T, centred, precision="highest") / len(centred))
+    excess = len(variances) * jnp.maximum(variances, 0) / jnp.where(most > 0, most, jnp.inf) ** 2
+    return directions * jax.lax.rsqrt(1 + excess) @ directions.T
+
+
 def controlled_part(
     before: Float[Array, "transitions outputs"],
     after: Float[Array, "transitions outputs"],

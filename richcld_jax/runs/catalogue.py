@@ -2,22 +2,29 @@
 
 import dataclasses
 import hashlib
-import pkgutil
+from collections.abc import Collection
 from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
 
-from richcld_jax.errors import InputError, one_line
-from richcld_jax.networks import MLP, Conv, Identity, Mapped, Mixer, Small
-from richcld_jax.objectives import BCRL, Contrastive, Inverse, Objective, PCLaSt, Random, Sum
+from richcld_jax.errors import InputError
+from richcld_jax.networks import MLP, Conv, Identity, Mapped, Mixer, Scene, Small
+from richcld_jax.objectives import BCRL, BCRLPlus, Contrastive, Inverse, Objective, PCLaSt, Random, Sum
 from richcld_jax.objectives.weighted import SHARED, label
-from richcld_jax.options import options_of
+from richcld_jax.options import import_path, options_of
 
 BUILT_IN: dict[str, dict[str, type]] = {
-    "objective": {"bcrl": BCRL, "pclast": PCLaSt, "contrastive": Contrastive, "inverse": Inverse, "random": Random},
-    "decoder": {"small": Small, "mlp": MLP, "mixer": Mixer, "conv": Conv},
+    "objective": {
+        "bcrl": BCRL,
+        "bcrl_plus": BCRLPlus,
+        "pclast": PCLaSt,
+        "contrastive": Contrastive,
+        "inverse": Inverse,
+        "random": Random,
+    },
+    "decoder": {"scene": Scene, "small": Small, "mlp": MLP, "mixer": Mixer, "conv": Conv},
 }
 # Records name these too, though no flag does.
 UNLISTED: dict[str, type] = {"sum": Sum, "mapped": Mapped, "identity": Identity}
@@ -34,13 +41,6 @@ def find_class(kind: str, name: str) -> type:
     if not (isinstance(found, type) and issubclass(found, BASES[kind])):
         raise InputError(f"{kind} {name} is not a subclass of {BASES[kind].__name__}")
     return found
-
-
-def import_path(kind: str, name: str) -> Any:
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"{kind} {name} cannot be imported: {one_line(error)}") from error
 
 
 def name_of(definition: Any) -> str:
@@ -75,17 +75,22 @@ def tree_digest(tree: Any) -> str:
     return f"checksum {checksum.hexdigest()[:12]}"
 
 
-def build_decoder(description: dict[str, Any]) -> nn.Module:
-    """The inverse of `describe`, for a decoder. Only Flax modules are ever constructed."""
+def build_decoder(description: dict[str, Any], trusted: Collection[str] = ()) -> nn.Module:
+    """The inverse of `describe`, for a decoder. A class that is not built in is imported only if `trusted`."""
 
     def build(value: Any) -> Any:
         if isinstance(value, list):
             return tuple(map(build, value))
-        return build_decoder(value) if isinstance(value, dict) else value
+        return build_decoder(value, trusted) if isinstance(value, dict) else value
 
     if "class" not in description:
-        raise InputError(f"the decoder holds {description['named']}, which cannot be rebuilt from its name")
-    cls = UNLISTED.get(description["class"]) or find_class("decoder", description["class"])
+        raise InputError(f"the decoder holds {description['named']}, so only Python can load it: pass it as `module`")
+    if ":" in (name := description["class"]) and name not in trusted:
+        raise InputError(
+            f"its decoder is the class {name}, and importing that would run its code. "
+            f"If you trust it, pass --decoder={name}, or from Python module={name!r}"
+        )
+    cls = UNLISTED.get(name) or find_class("decoder", name)
     if not issubclass(cls, nn.Module):
         raise InputError(f"{description['class']} is not a decoder")
     defaults = {field.name: describe(field.default) for field in dataclasses.fields(cls)}

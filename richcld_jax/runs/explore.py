@@ -11,20 +11,19 @@ from richcld_jax.control.criee import CRIEE, Exploration
 from richcld_jax.control.evaluation import evaluate
 from richcld_jax.control.policy import BallPolicy, Mixture
 from richcld_jax.control.replay import Replay
-from richcld_jax.data.memory import check_fits, free_bytes
 from richcld_jax.errors import InputError
-from richcld_jax.runs import checkpoints
 from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import describe, describe_fields, flags_of, name_of, tree_digest
 from richcld_jax.runs.compiling import quick_jit
 from richcld_jax.runs.explore_files import draw, save_episodes
-from richcld_jax.runs.folder import RunFolder, read_record
-from richcld_jax.runs.history import Row
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.learning import Out, Seed, claimed, plan_folders
 from richcld_jax.runs.loop import Job, run_jobs
 from richcld_jax.runs.tasks import task_flag
 from richcld_jax.runs.worlds import Task
+from richcld_jax.storage import checkpoints
+from richcld_jax.storage.folder import RunFolder, read_record
+from richcld_jax.storage.history import Row
 
 log = logging.getLogger(__name__)
 
@@ -68,14 +67,16 @@ def explore(
     about_criee = describe_fields(criee.replace(pretrained=None)) | {"pretrained": tree_digest(criee.pretrained)}
     settings = {"command": "explore", **about_world, **about_criee, "network": describe(criee.objective.network)}
     flags = flags_of(task) | {"env": name, "layout": task_flag(task.layout)} | flags_of(criee)
-    flags |= flags_of(criee.objective) | (other_flags or {})
-    if "pretrained" in flags:  # that run names the decoder, which may be one that no flag does
+    flags |= flags_of(criee.objective)
+    if "pretrained" in (other_flags or {}):  # that run names the decoder, which may be one that no flag does
         flags = {flag: value for flag, value in flags.items() if flag not in flags_of(criee.objective.decoder)}
-    folders = plan_folders(out, seed, settings, ("episodes", settings.pop("episodes")), flags)
+    flags |= other_flags or {}
+    folders = plan_folders(
+        out, seed, settings, ("episodes", settings.pop("episodes")), flags, iteration_cost=criee.round_episodes
+    )
     for folder in filter(None, folders.values()):
         check_growth(folder, criee)
-    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
-    check_fits(f"{criee.episodes:,} episodes", COPIES_OF_STATE * size * len(folders), free_bytes())
+    host.check_fits(f"{criee.episodes:,} episodes", COPIES_OF_STATE * trees.size_in_bytes(shapes) * len(folders))
     host.announce()
 
     jobs = [
@@ -89,7 +90,7 @@ def explore(
 
 def check_growth(folder: RunFolder, criee: CRIEE) -> None:
     """Refuses more episodes after a round that the budget cut short: the rest of that round can no longer be played."""
-    if (rounds := checkpoints.newest(folder.path)) is not None:
+    if rounds := checkpoints.newest(folder.path):
         budget = read_record(folder.path)["budget"]
         if budget < min(criee.episodes, rounds * criee.round_episodes):
             raise InputError(
@@ -99,8 +100,8 @@ def check_growth(folder: RunFolder, criee: CRIEE) -> None:
 
 
 def product(state: Exploration) -> dict[str, Any]:
-    """The first step's decoder, as `load_decoder` reads it, and the policies."""
-    decoder = {"params": trees.take(state.policy.params, 0), "scaling": state.policy.scaling}
+    """The policies and, for `load_decoder`, the greedy one's decoder at the first step."""
+    decoder = {"params": trees.take(state.greedy.policy.params, 0), "scaling": state.greedy.policy.scaling}
     return {**decoder, "greedy": state.greedy.policy, "mixture": trees.take(state.mixture, slice(int(state.iteration)))}
 
 

@@ -10,6 +10,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
+from richcld_jax.data.memory import check_fits, free_bytes
 from richcld_jax.data.store import Transitions
 from richcld_jax.errors import InputError
 from richcld_jax.options import check_options, option
@@ -47,6 +48,13 @@ class Host:
 
     def announce(self) -> None:
         log.info("Running on %s.", describe_devices(self.mesh.size))
+
+    def check_fits(self, name: str, needed: int) -> None:
+        """Refuses what each device has no room for. A CPU's memory is the host's."""
+        if memory := self.mesh.local_devices[0].memory_stats():
+            check_fits(name, needed, memory["bytes_limit"] - memory["bytes_in_use"], "memory on each device")
+        else:
+            check_fits(name, needed, free_bytes())
 
     @cached_property
     def mesh(self) -> Mesh:

@@ -3,26 +3,28 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import jax
 
+from richcld_jax.data.form import Form
 from richcld_jax.data.store import Transitions
 from richcld_jax.errors import InputError
 from richcld_jax.objectives import Objective, State
-from richcld_jax.objectives.condensing import condense
+from richcld_jax.objectives.condensing import condense, scaled_for
 from richcld_jax.runs.catalogue import describe
-from richcld_jax.runs.folder import RunFolder
-from richcld_jax.runs.history import Row
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.loop import Job, run_jobs
 from richcld_jax.runs.trained import TrainedDecoder
+from richcld_jax.storage.folder import RunFolder
+from richcld_jax.storage.history import Row
 
 Seed: TypeAlias = int | Sequence[int]
 Out: TypeAlias = str | os.PathLike | None
+MOST_SEEDS = 64  # each keeps several files open
 
 
 @dataclass(frozen=True)
@@ -33,18 +35,28 @@ class Result:
 
 
 def plan_folders(
-    out: Out, seed: Seed, settings: dict[str, Any], budget: tuple[str, int], flags: dict[str, Any]
+    out: Out,
+    seed: Seed,
+    settings: dict[str, Any],
+    budget: tuple[str, int],
+    flags: dict[str, Any],
+    form: Form = Form(),
+    iteration_cost: int = 1,
 ) -> dict[int, RunFolder | None]:
     """The checked folder of each seed: `out` itself for one seed, and `out/seed_N` for a sequence of them."""
     seeds = [int(each) for each in seed] if isinstance(seed, Sequence) else [int(seed)]
     if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= each < 2**32 for each in seeds):
         raise InputError(f"seeds must be distinct whole numbers from 0 to 2**32 - 1, not {seed}")
+    if len(seeds) > MOST_SEEDS:
+        raise InputError(f"at most {MOST_SEEDS} seeds run at once, not {len(seeds):,}")
     if out is None:
         return dict.fromkeys(seeds)
     folders = {}
     for each in seeds:
         path = Path(out, f"seed_{each}") if isinstance(seed, Sequence) else Path(out)
-        folders[each] = RunFolder(path, settings | {"seed": each}, budget, flags | {"seed": each})
+        folders[each] = RunFolder(
+            path, settings | {"seed": each}, budget, flags | {"seed": each}, asdict(form), iteration_cost
+        )
         folders[each].check()
     return {**folders}
 
@@ -67,21 +79,21 @@ def learn_decoders(
     folders: dict[int, RunFolder | None],
     iterations: int,
     host: Host,
-    evaluate: Callable[[TrainedDecoder, Job], dict[str, float]],
+    evaluate: Callable[[TrainedDecoder, Job], dict[str, Any]],
 ) -> list[Result]:
     """Trains one decoder for each seed, and adds the figures from `evaluate` to those of its last iteration."""
+    # Seeds that share a store must go on sharing it.
+    scaled = {id(data): scaled_for(objective.decoder, data) for data in {id(data): data for data in stores}.values()}
+    condensed = {key: condense(objective, data) for key, data in scaled.items()}
+    first = scaled[id(stores[0])]
     # Tracing first refuses a decoder that does not suit the data before anything is written.
-    jax.eval_shape(
-        objective.latent_size, jax.eval_shape(objective.random_params, jax.random.key(0), stores[0]), stores[0]
-    )
+    jax.eval_shape(objective.latent_size, jax.eval_shape(objective.random_params, jax.random.key(0), first), first)
 
     def product(data: Transitions, state: State) -> dict[str, Any]:
         return {"params": state.params, "scaling": data.observation_scaling}
 
-    # Seeds that share a store must go on sharing it.
-    condensed = {id(data): condense(objective, data) for data in {id(data): data for data in stores}.values()}
     jobs = [
-        Job(*condensed[id(data)], seed, folder, partial(product, data))
+        Job(*condensed[id(data)], seed, folder, partial(product, scaled[id(data)]))
         for data, (seed, folder) in zip(stores, folders.items(), strict=True)
     ]
     results = []

@@ -12,16 +12,18 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from richcld_jax import trees
 from richcld_jax.errors import DivergedError, InputError
-from richcld_jax.runs import checkpoints
 from richcld_jax.runs.batching import Algorithm, Batch
-from richcld_jax.runs.folder import RunFolder, is_writer
-from richcld_jax.runs.history import Row, recording
 from richcld_jax.runs.host import Host, across_processes
 from richcld_jax.runs.interrupts import deferred_signals
+from richcld_jax.storage import checkpoints
+from richcld_jax.storage.folder import RunFolder, is_writer
+from richcld_jax.storage.history import Row, recording
 
 log = logging.getLogger(__name__)
 SHOWN = ("loss", "gap", "mean_return", "success_rate")
+STATE_COPIES = 2  # as it is, and as it will be
 
 
 @dataclass
@@ -56,7 +58,8 @@ class Job:
 
     def save(self) -> None:
         if self.folder and is_writer():
-            history = {name: np.array([row[name] for row in self.rows]) for name in (self.rows or [{}])[0]}
+            names = {name for row in self.rows for name in row}
+            history = {name: np.array([row.get(name, np.nan) for row in self.rows]) for name in names}
             tree = {"state": self.state, "product": self.product(self.state), "history": history}
             checkpoints.save(self.folder.path, len(self.rows), tree)
 
@@ -77,14 +80,16 @@ def run_jobs(jobs: Sequence[Job], iterations: int, host: Host | None = None) -> 
     batch = Batch([(job.algorithm, job.data, job.seed) for job in jobs], host)
     with ExitStack() as stack:
         signals = stack.enter_context(deferred_signals())
+        host.check_fits("the state of training", STATE_COPIES * trees.size_in_bytes(batch.shapes()))
         _restore(jobs, batch)
         running = [len(job.rows) < iterations and not (job.state and job.state.converged) for job in jobs]
         # The iteration compiles, which leaves Python free, while the states are made and the files opened.
         with ThreadPoolExecutor(1) as pool:
-            if any(running):
-                pool.submit(batch.lowered(iterations).compile)
+            compiling = pool.submit(batch.lowered(iterations).compile) if any(running) else None
             states = _start(jobs, batch)
             record = [stack.enter_context(recording(job.folder, job.rows)) for job in jobs]
+        if compiling and (needs := compiling.result().memory_analysis()):
+            host.check_fits("an iteration", needs.temp_size_in_bytes + needs.output_size_in_bytes)
         done = min(len(job.rows) for job in jobs)
         bar = stack.enter_context(tqdm(total=iterations, initial=done, disable=not (host.progress and is_writer())))
 
@@ -129,6 +134,9 @@ def _restore(jobs: Sequence[Job], batch: Batch) -> None:
         job.restore(batch.template)
     if np.ptp(across_processes(*(len(job.rows) for job in jobs)), axis=0).any():
         raise InputError("the processes found different checkpoints: --out must be on storage that they share")
+    for job in jobs:
+        if job.folder and is_writer():
+            checkpoints.set_aside(job.folder.path, after=len(job.rows))
 
 
 def _start(jobs: Sequence[Job], batch: Batch) -> Any:

@@ -17,19 +17,21 @@ from richcld_jax.networks import Head, Identity, Perceptron
 from richcld_jax.runs.trained import load_product
 
 
-def load_policy(run: str | os.PathLike, module: nn.Module | None = None) -> BallPolicy | FrozenPolicy:
+def load_policy(run: str | os.PathLike, module: nn.Module | str | None = None) -> BallPolicy | FrozenPolicy:
     """A run's final policy: `policy(key, observation, step)` is an action. `module` is as for `load_decoder`."""
-    _, module, product = load_product(Path(run), module)
+    _, network, product = load_product(Path(run), module)
     if "on_latents" not in product:
-        return BallPolicy(**_fields(_part(run, product, "greedy")), decoder=module)
+        return BallPolicy(**_fields(_part(run, product, "greedy")), decoder=network)
     fields = _fields(product)
-    return FrozenPolicy(fields["params"], fields["scaling"], _on_latents(fields["on_latents"]), module)
+    return FrozenPolicy(
+        fields["params"], fields["scaling"], _on_latents(fields["on_latents"]), network, fields.get("actions")
+    )
 
 
-def load_mixture(run: str | os.PathLike, module: nn.Module | None = None) -> Mixture:
+def load_mixture(run: str | os.PathLike, module: nn.Module | str | None = None) -> Mixture:
     """The uniform mixture of every round's policy, which is what the paper's CRIEE returns."""
-    _, module, product = load_product(Path(run), module)
-    return Mixture(BallPolicy(**_fields(_part(run, product, "mixture")), decoder=module))
+    _, network, product = load_product(Path(run), module)
+    return Mixture(BallPolicy(**_fields(_part(run, product, "mixture")), decoder=network))
 
 
 def _part(run: str | os.PathLike, product: dict[str, Any], name: str) -> dict[str, Any]:
@@ -40,11 +42,11 @@ def _part(run: str | os.PathLike, product: dict[str, Any], name: str) -> dict[st
 
 def _fields(arrays: dict[str, Any]) -> dict[str, Any]:
     """What every policy with a decoder has. One with no weights saved none."""
-    arrays = jax.device_put(arrays)
-    return {"params": {}} | arrays | {"scaling": Scaling(**arrays["scaling"])}
+    return {"params": {}} | jax.device_put(arrays)
 
 
 def _on_latents(arrays: dict[str, Any]) -> OnLatents:
+    arrays = arrays | {"scaling": Scaling(**arrays["scaling"])}
     if "best" in arrays:
         return BallPolicy(**_fields(arrays), decoder=Identity())
     if "heads" in arrays:
@@ -53,4 +55,4 @@ def _on_latents(arrays: dict[str, Any]) -> OnLatents:
         return HeadPolicy(**fields, decoder=Identity())
     layers = {name: [part[str(layer)] for layer in range(len(part))] for name, part in arrays["network"].items()}
     action_scaling = Scaling(**arrays["action_scaling"]) if "action_scaling" in arrays else None
-    return Actor(Perceptron(**layers), Scaling(**arrays["scaling"]), action_scaling)
+    return Actor(Perceptron(**layers), arrays["scaling"], action_scaling)

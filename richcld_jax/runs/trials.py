@@ -1,36 +1,41 @@
 """Testing an offline policy in its task's simulator, on observations like its dataset's."""
 
 import logging
-from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium import spaces
 from jaxtyping import Array, PRNGKeyArray
 from PIL import Image
 
 from richcld_jax.analysis.maze_plots import draw_task, panels
+from richcld_jax.collection.mazes import HORIZON
 from richcld_jax.control.frozen import FrozenPolicy
+from richcld_jax.data.collected import first_shard, read_origin, read_shard
 from richcld_jax.data.episodes import Episodes
-from richcld_jax.data.store import join
-from richcld_jax.envs import Layout, Maze, MazeParams, PixelCamera, PositionCamera, locomotion
+from richcld_jax.envs import Layout, Maze, MazeParams, PixelCamera, PositionCamera
 from richcld_jax.envs.cameras import CAMERAS, Camera
+from richcld_jax.envs.control_suite import View, mujoco_version
 from richcld_jax.envs.maze import REACH
+from richcld_jax.envs.simulators import Simulator
 from richcld_jax.errors import InputError
+from richcld_jax.evaluation.playing import Played, act, acting, joined, mean_return, observed_column, play, pushed
+from richcld_jax.networks.resizing import shrink
 from richcld_jax.runs.batching import side_key
-from richcld_jax.runs.folder import RunFolder
-from richcld_jax.runs.maze_episodes import HORIZON
+from richcld_jax.storage.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 VIDEO_STEPS, VIDEO_SIDE, VIDEO_MILLISECONDS, DRAWN_PATHS = 150, 252, 40, 20
-COMPARED_FRAMES, GREY_LEVELS = 8, 1.0
+COMPARED_FRAMES, COMPARED_BLOCKS, SAME_STATE_LEVELS, FIRST_FRAME_LEVELS = 8, 6, 1.0, 6.0
 
 
 class Trial(Protocol):
-    reach: float  # actions run from -reach to reach
+    space: spaces.Space  # of the actions
     facts: dict[str, Any]
 
     def figures(self, policy: FrozenPolicy, seed: tuple[int, int]) -> dict[str, float]: ...
@@ -38,59 +43,62 @@ class Trial(Protocol):
     def show(self, policy: FrozenPolicy, folder: RunFolder) -> None: ...
 
 
-class LocomotionTrial:
-    """Episodes in dm_control. `origin` and `states` are what `read_origin` found in the dataset."""
+class SimulatorTrial:
+    """Episodes in a simulator on the host. `source` is where the data was read from, if it says how it was drawn."""
 
-    reach = 1.0
-
-    def __init__(
-        self, task: str, data: Episodes, stack: int, episodes: int, steps: int, origin: dict, states: np.ndarray | None
-    ) -> None:
+    def __init__(self, task: str, data: Episodes, stack: int, episodes: int, steps: int, source: Path | None) -> None:
+        origin, shape = read_origin(source) if source else {}, data.frames.shape[1:]
         if origin.get("task", task) != task:
             raise InputError(f"the data was collected in {origin['task']}, not in {task}")
-        self.simulators = locomotion.Simulators(task, episodes or 10)
-        self.stack, self.steps, shape = stack, steps or locomotion.EPISODE_STEPS, data.frames.shape[1:]
-        state_shape = self.simulators.reset((0,)).shape[1:]
-        self.sees_pixels = shape == (shape[0], shape[0], 3) and data.frames.dtype == np.uint8
-        if not (self.sees_pixels or shape == state_shape):
-            raise InputError(f"{task} gives square 8-bit RGB frames or states of shape {state_shape}, not {shape}")
-        check_actions(task, data, self.simulators.action_size)
-        self.renderer = locomotion.Renderer(task, shape[0] if self.sees_pixels else 84, origin.get("quality", "full"))
-        self.facts: dict[str, Any] = {"mujoco": locomotion.mujoco_version()}
-        if self.sees_pixels:
-            self.facts["frame_difference"] = difference = self.frame_difference(data, states)
-            if difference > GREY_LEVELS:
-                log.warning(
-                    "Warning: MuJoCo %s draws frames that differ from the dataset's by %.1f grey levels, so the policy "
-                    "is tested on pictures unlike those that it learned from.",
-                    self.facts["mujoco"],
-                    difference,
-                )
+        side = max(data.form.sides or shape[:2]) if len(shape) == 3 else View.size
+        view = View(side, origin.get("quality", View.quality), origin.get("camera", View.camera))
+        self.simulators = [Simulator(task, view) for _ in range(episodes or 10)]
+        first = self.simulators[0]
+        self.stack, self.steps, self.space = stack, steps or first.episode_steps, first.action_space
+        self.column = observed_column(first, (*data.form.sides, *shape[len(data.form.sides) :]), "the data's have")
+        if self.column == "frames" and data.frames.dtype != np.uint8:
+            raise InputError(f"{task} gives frames of 8 bits, and the data's are not whole grey levels")
+        self.facts: dict[str, Any] = {"mujoco": mujoco_version()} if first.mujoco else {}
+        if self.column == "frames":
+            self.facts["frame_difference"] = self.compare_frames(
+                data, first_shard(source) if source and origin else None
+            )
 
-    def frame_difference(self, data: Episodes, states: np.ndarray | None) -> float:
-        """The mean difference at the same states. Without states, the median one at the start, which is background."""
-        if states is not None:
-            return float(np.abs(self.renderer(states) - data.frames[: len(states)].astype(float)).mean())
-        firsts = data.frames[(np.cumsum(data.lengths + 1) - data.lengths - 1)[:COMPARED_FRAMES]]
-        ours = self.renderer(self.simulators.physics_states())
-        return float(np.median(np.abs(np.median(firsts, axis=0) - np.median(ours, axis=0))))
+    def compare_frames(self, data: Episodes, shard: Path | None) -> float:
+        """The mean difference at the same states or, with none saved, between the typical first frames."""
+        mujoco, size = self.simulators[0].mujoco, data.frames.shape[1:3]
+        if mujoco and shard and "physics_state" in (saved := read_shard(shard)[0]):
+            states, tolerance = saved["physics_state"][:COMPARED_FRAMES], SAME_STATE_LEVELS
+            ours, theirs = (
+                shrink(mujoco.redraw(states, int(saved.get("seed", [0])[0])), size),
+                data.frames[: len(states)],
+            )
+        else:
+            theirs = np.median(data.frames[(np.cumsum(data.lengths + 1) - data.lengths - 1)[:COMPARED_FRAMES]], axis=0)
+            starts = [play(self.simulators[:1], None, (each,), 0, draw=True)[0] for each in range(COMPARED_FRAMES)]
+            ours, tolerance = np.median(shrink(joined(starts, "frames"), size), axis=0), FIRST_FRAME_LEVELS
+            # Coarse blocks hide what differs from one start or one release to the next, such as a pose or the stars.
+            ours, theirs = (shrink(each, (COMPARED_BLOCKS, COMPARED_BLOCKS)) for each in (ours, theirs))
+        if (difference := float(np.abs(ours.round() - theirs).mean())) > tolerance:
+            log.warning(
+                "Warning: the task's frames differ from the dataset's by %.1f grey levels, so the policy is tested on "
+                "pictures unlike those that it learned from. Check the task, its camera and the simulator's version.",
+                difference,
+            )
+        return difference
 
-    def play(self, policy: FrozenPolicy, seed: tuple[int, int], simulators: locomotion.Simulators) -> Iterator[Any]:
-        """The rewards of each step."""
-        state, recent, key = simulators.reset(seed), None, trial_key(seed)
-        for step in range(self.steps):
-            frames = self.renderer(simulators.physics_states()) if self.sees_pixels else state
-            recent = pushed(recent, frames, self.stack)
-            state, rewards = simulators.step(np.asarray(act(policy, key, recent, step)))
-            yield rewards
+    def play(self, policy: FrozenPolicy, seed: tuple[int, int], count: int, steps: int, draw: bool) -> list[Played]:
+        act = acting(policy, trial_key(seed), self.column, self.stack)
+        return play(self.simulators[:count], act, seed, steps, draw or self.column == "frames")
 
     def figures(self, policy: FrozenPolicy, seed: tuple[int, int]) -> dict[str, float]:
-        return {"mean_return": float(np.sum(list(self.play(policy, seed, self.simulators)), axis=0).mean())}
+        return {"mean_return": mean_return(self.play(policy, seed, len(self.simulators), self.steps, draw=False))}
 
     def show(self, policy: FrozenPolicy, folder: RunFolder) -> None:
-        one = locomotion.Simulators(self.simulators.task, 1)
-        states = [one.physics_states() for _ in zip(range(VIDEO_STEPS), self.play(policy, (0, 0), one), strict=False)]
-        first, *rest = (Image.fromarray(frame).resize((VIDEO_SIDE,) * 2) for frame in self.renderer(np.vstack(states)))
+        if not (self.simulators[0].observes_frames or self.simulators[0].env.render_mode):
+            return
+        [played] = self.play(policy, (0, 0), 1, min(self.steps, VIDEO_STEPS), draw=True)
+        first, *rest = (Image.fromarray(frame.squeeze()).resize((VIDEO_SIDE,) * 2) for frame in played["frames"])
         with folder.create("video.gif") as file:
             first.save(file, "GIF", save_all=True, append_images=rest, duration=VIDEO_MILLISECONDS, loop=0)
 
@@ -98,7 +106,7 @@ class LocomotionTrial:
 class MazeTrial:
     """Episodes from a layout's start to its goal, as in `explore`."""
 
-    reach = REACH
+    space: spaces.Space = spaces.Box(-REACH, REACH, (2,))
 
     def __init__(self, layout: Layout, data: Episodes, stack: int, episodes: int, steps: int, observation: str) -> None:
         shape = data.frames.shape[1:]
@@ -108,7 +116,6 @@ class MazeTrial:
             raise InputError(f"the maze gives observations of shape {camera.shape}, not {shape}: see --observation")
         if layout.start is None:
             raise InputError("this task needs a layout with a 'start'")
-        check_actions("the maze", data, 2)
         # A lit pixel may have been saved as 1 or as 255.
         brightness = data.frames[0].max() if isinstance(camera, PixelCamera) else 1
         maze = Maze(camera, from_start=True, to_goal=True)
@@ -155,23 +162,5 @@ def maze_paths(
     return jnp.concatenate([states.position[None], positions]).swapaxes(0, 1)
 
 
-@partial(jax.jit, static_argnames="stack")
-def pushed(recent: Array | None, frames: Array, stack: int) -> Array:
-    """Each episode's last frames, with the newest added. The first stands in for earlier ones, as in the data."""
-    return jnp.stack([frames] * stack, 1) if recent is None else jnp.concatenate([recent[:, 1:], frames[:, None]], 1)
-
-
-@jax.jit
-def act(policy: FrozenPolicy, key: PRNGKeyArray, recent: Array, step: Array) -> Array:
-    keys = jax.random.split(jax.random.fold_in(key, step), len(recent))
-    return jax.vmap(policy, (0, 0, None))(keys, join(recent), step)
-
-
 def trial_key(seed: tuple[int, int]) -> PRNGKeyArray:
     return jax.random.fold_in(side_key(seed[0]), seed[1])
-
-
-def check_actions(task: str, data: Episodes, size: int) -> None:
-    if data.actions.shape[1:] != (size,):
-        given = "are discrete" if data.action_choices else f"have {data.actions.shape[1]}"
-        raise InputError(f"the actions of {task} have {size} numbers, and the data's {given}")

@@ -1,22 +1,30 @@
 """The environments that `explore` knows by name, and the settings that suit each."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import gymnax
+import jax
+import jax.numpy as jnp
+import numpy as np
 from gymnax.environments.environment import Environment
 
 from richcld_jax.control.criee import CRIEE
 from richcld_jax.control.world import World
 from richcld_jax.envs import LAYOUTS, Lock, Maze, MazeParams, load_layout
 from richcld_jax.envs.cameras import CAMERAS
+from richcld_jax.envs.rollouts import rollouts
 from richcld_jax.errors import InputError
 from richcld_jax.networks import MLP
 from richcld_jax.objectives import BCRL
-from richcld_jax.options import check_options, option
+from richcld_jax.options import check_options, import_path, option
 from richcld_jax.runs.batching import side_key
-from richcld_jax.runs.catalogue import import_path
+from richcld_jax.runs.catalogue import find_class
+from richcld_jax.runs.choices import suitable_decoder
+
+SAMPLED_EPISODES, SAMPLED_STEPS = 8, 32
 
 
 @dataclass(frozen=True)
@@ -53,8 +61,27 @@ class Task:
         elif self.env != "maze" and not isinstance(self.env, Maze):
             env = make_environment(self.env) if isinstance(self.env, str) else self.env
             horizon = int((self.params or env.default_params).max_steps_in_episode)
-            suited = {"objective": BCRL(decoder=MLP()), "horizon": horizon}
+            suited = {"horizon": horizon}
+        if "objective" not in suited | settings:
+            suited["objective"] = BCRL(decoder=find_class("decoder", self.suitable_decoder())())
         return CRIEE(**suited | settings)
+
+    def suitable_decoder(self) -> str:
+        """The decoder that `train` would pick for episodes of uniform play."""
+        world = replace(self, action_points=2).world(SAMPLED_STEPS, reward_free=True)
+        return suitable_decoder(jax.eval_shape(world.reset_env, side_key(0))[0].shape, partial(uniform_frames, world))[
+            0
+        ]
+
+
+def uniform_frames(world: World) -> np.ndarray:
+    def act(key: jax.Array, *_: jax.Array) -> jax.Array:
+        return jax.random.randint(key, (), 0, len(world.actions))
+
+    def play(key: jax.Array) -> jax.Array:
+        return jnp.concatenate(rollouts(world, None, act, key, SAMPLED_EPISODES, SAMPLED_STEPS).observations)
+
+    return np.asarray(jax.jit(play)(side_key(0)))
 
 
 def lock_settings(horizon: int) -> dict[str, Any]:

@@ -1,10 +1,13 @@
 import json
 from pathlib import Path
 
+import chex
 import jax
 import numpy as np
 import pytest
 
+from richcld_jax import trees
+from richcld_jax.cover import nearest
 from richcld_jax.data.reading import read_episodes
 from richcld_jax.envs.rollouts import rollouts
 from richcld_jax.runs.policies import load_mixture, load_policy
@@ -79,3 +82,15 @@ def test_what_cannot_run_is_refused(refusal, flags, cause):
     Path("open.json").write_text('{"walls": []}')
     assert cause in refusal("explore", *flags)
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    "flags", [["--env=lock", "--horizon=4"], ["--observation=distractors", "--horizon=5"]], ids=["lock", "scene"]
+)
+def test_after_one_round_the_saved_policy_has_the_trained_decoder(richcld, flags):
+    sizes = "--batch_episodes=2", "--episodes=20", "--test_episodes=2", "--capacity=20"
+    assert richcld("explore", *flags, *TINY_FLAGS, *sizes, "--out=run")[0] == 0
+    policy, decoder, frames = load_policy("run"), load_decoder("run"), read_episodes("run/episodes.npz").frames
+    chex.assert_trees_all_equal(trees.take(policy.params, 0), decoder.params)
+    assert np.ptp(decoder(frames), axis=0).min() > 0
+    assert [policy.ball(frame, 0) for frame in frames[:5]] == list(nearest(policy.centres[0], decoder(frames[:5])))

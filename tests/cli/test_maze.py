@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from richcld_jax.cli.flags import expand_flagfiles
 from richcld_jax.envs.layout import SHIPPED
 from richcld_jax.runs.maze import MazeRun, run_maze
 from tests.probes import TINY_FLAGS
@@ -46,7 +45,7 @@ def test_a_run_leaves_its_files_and_its_flags_repeat_it(richcld, refusal):
         ("--seed=4", "seed was 3, now 4"),
         ("--layout=spiral", "layout was"),
         ("--decoder=mlp", "decoder was small, now mlp"),
-        ("--iterations=1", "iterations was 2, now 1"),
+        ("--iterations=1", "iterations was 2, now 1, and 2 are spent"),
     ]:
         flagfile = [line for line in Path("first/flags.txt").read_text().splitlines() if "frequencies" not in line]
         assert difference in refusal("maze", *flagfile, flag, "--out=first")
@@ -69,6 +68,9 @@ def test_seeds_get_a_folder_each(richcld):
         ("--iterations=many", "--iterations=many"),
         ("--learning_rate=nan", "learning_rate must be finite"),
         ("--lerning_rate=1", "Did you mean: learning_rate"),
+        ("--batch_size=100000000", "batch_size must be at most"),
+        ("--latent_size=100000", "latent_size must be at most"),
+        pytest.param(f"--seeds={','.join(map(str, range(1000)))}", "at most 64 seeds", id="1000 seeds"),
         ("--latent_size=0", "latent_size must be at least 1"),
         ("--decoder=resnet", "decoder must be one of"),
         ("--decoder=auto", "decoder must be one of"),
@@ -97,17 +99,6 @@ def test_a_folder_with_somebody_elses_results_is_left_alone(refusal):
     Path("metrics.json").write_text("precious")
     assert "holds metrics.json but no run" in refusal(*SHORT, "--out=.")
     assert Path("metrics.json").read_text() == "precious"
-
-
-def test_flag_files_nest_and_keep_their_order(tmp_path):
-    (tmp_path / "inner").write_text("# why\n\n  --b=two words \n")
-    (tmp_path / "outer").write_text(f"--a=1\n--flagfile={tmp_path / 'inner'}\n--c=3")
-    assert expand_flagfiles(["--flagfile", str(tmp_path / "outer"), "--d"]) == [
-        "--a=1",
-        "--b=two words",
-        "--c=3",
-        "--d",
-    ]
 
 
 def test_help_lists_the_flags_of_the_chosen_decoder(richcld, capsys):

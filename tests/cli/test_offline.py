@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import chex
 import h5py
 import jax
 import numpy as np
@@ -14,8 +15,11 @@ import pytest
 from PIL import Image
 
 from richcld_jax.cli.main import main
-from richcld_jax.data.reading import read_episodes
-from richcld_jax.envs import locomotion
+from richcld_jax.control.td3_bc import TD3BC
+from richcld_jax.data.reading import episodes_from_arrays, read_episodes
+from richcld_jax.envs.control_suite import View, mujoco_version
+from richcld_jax.envs.simulators import Simulator
+from richcld_jax.runs.offline import OfflineRun, offline
 from richcld_jax.runs.policies import load_policy
 from tests.probes import drift
 
@@ -41,15 +45,13 @@ def test_collected_actions_and_rewards_are_those_between_its_frames(walker):
     assert not episodes.terminals.any()
     with h5py.File(walker / "data/shard_000.hdf5") as shard:
         physics = shard["physics_state"][()]
-    simulators = locomotion.Simulators("walker-walk", 1)
-    simulators.reset((0,))
-    with (engine := simulators.envs[0].physics).reset_context():
+    simulator = Simulator("walker-walk", View(24, "plain"))
+    with (engine := simulator.mujoco.env.physics).reset_context():
         engine.set_state(physics[11])
-    observation, reward = simulators.step(episodes.actions[10:11])
-    np.testing.assert_allclose(observation[0], states.frames[12], atol=1e-3)
-    assert reward[0] == pytest.approx(episodes.rewards[10], abs=1e-4)
-    drawn = locomotion.Renderer("walker-walk", 24, "plain")(physics[12:13])
-    np.testing.assert_array_equal(drawn[0], episodes.frames[12])
+    reward, *_ = simulator.step(episodes.actions[10])
+    np.testing.assert_allclose(simulator.state(), states.frames[12], atol=1e-3)
+    assert reward == pytest.approx(episodes.rewards[10], abs=1e-4)
+    np.testing.assert_array_equal(simulator.mujoco.redraw(physics[12:13], seed=0)[0], episodes.frames[12])
 
 
 def test_a_collection_resumes_and_can_be_drawn_again(walker, richcld, refusal):
@@ -71,7 +73,7 @@ def test_a_policy_is_tested_in_the_simulator_resumes_and_loads(walker, richcld):
     status, output, errors = richcld(*command, "--iterations=2", "--out=whole")
     assert status == 0
     metrics = json.loads(output)
-    assert (metrics["frame_difference"], metrics["mujoco"]) == (0, locomotion.mujoco_version())
+    assert (metrics["frame_difference"], metrics["mujoco"]) == (0, mujoco_version())
     assert 0 < metrics["mean_return"] <= 20
     assert "Warning" not in errors
     assert Image.open("whole/video.gif").n_frames > 5
@@ -83,15 +85,25 @@ def test_a_policy_is_tested_in_the_simulator_resumes_and_loads(walker, richcld):
     assert np.abs(action).max() <= 1
 
 
-@pytest.mark.parametrize("keeps_states", [True, False])
-def test_frames_unlike_the_simulators_bring_a_warning(walker, richcld, keeps_states):
+@pytest.mark.parametrize(
+    ("keeps_states", "change", "is_unlike"),
+    [
+        (True, lambda frames: frames // 2, True),
+        (False, lambda frames: frames // 2, True),
+        (False, lambda frames: frames * (np.arange(24) < 15)[:, None], True),
+        (False, lambda frames: frames + 3 * (np.arange(24) < 15)[:, None] * (frames < 250), False),
+    ],
+    ids=["dim", "dim with no states", "black floor", "other stars"],
+)
+def test_frames_unlike_the_simulators_bring_a_warning(walker, richcld, keeps_states, change, is_unlike):
     shutil.copy(walker / "data/shard_000.hdf5", "dim.hdf5")
     with h5py.File("dim.hdf5", "r+") as shard:
-        shard["observation"][...] = shard["observation"][()] // 2
+        shard["observation"][...] = change(shard["observation"][()])
         if not keeps_states:
-            shard.attrs.clear()
+            del shard["physics_state"]
     command = "offline", "--data=dim.hdf5", f"--run={walker}/decoder", *SHORT, *QUICK, "--iterations=1", "--out=run"
-    assert "differ from the dataset's" in richcld(*command)[2]
+    status, _, errors = richcld(*command)
+    assert (status, "differ from the dataset's" in errors) == (0, is_unlike)
 
 
 def test_what_does_not_fit_is_refused(walker, refusal):
@@ -136,3 +148,50 @@ def test_without_a_task_a_policy_is_saved(richcld):
     plan = "--algorithm=fqi", "--pseudobackup=continuous", "--horizon=1"
     assert richcld("offline", "--data=data.npz", *plan, "--out=run")[0] == 0
     assert load_policy("run")(KEY, states[0, 0])[0] == pytest.approx(actions[..., 0].max())
+
+
+def cloned(richcld, observations, actions, *flags):
+    np.savez("data.npz", observations=observations, actions=actions)
+    assert (
+        richcld("offline", "--data=data.npz", "--algorithm=bc", "--iterations=1", "--width=64", "--out=run", *flags)[0]
+        == 0
+    )
+    return jax.vmap(load_policy("run"), (None, 0))(KEY, observations[:, 1])
+
+
+def test_one_wild_action_is_refused_or_clipped(richcld, refusal):
+    states, _ = drift()
+    actions = np.tanh(-states[:, :-1])
+    actions[3, 7, 1] = 1000
+    np.savez("data.npz", observations=states, actions=actions)
+    for command in (["offline", "--algorithm=bc"], ["train"]):
+        assert "step 7 of episode 3 has an action of 1e+03" in refusal(*command, "--data=data.npz")
+    np.testing.assert_allclose(cloned(richcld, states, actions, "--action_bounds=-1,1"), actions[:, 1], atol=0.15)
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+@pytest.mark.parametrize("columns", [0, slice(None)], ids=["signed", "multi-discrete"])
+def test_whole_actions_come_back_whole(richcld, columns, dtype):
+    states, _ = drift()
+    actions = np.where(states[:, :-1, columns] > 0, 3, -1).astype(dtype)
+    chosen = cloned(richcld, states, actions)
+    assert set(np.unique(chosen)) == {-1, 3}
+    assert (chosen == actions[:, 1]).mean() > 0.9
+
+
+def test_data_that_cannot_teach_the_task_is_refused(refusal):
+    states, actions = drift()
+    np.savez("bare.npz", observations=states, actions=actions)
+    for algorithm in ("td3_bc", "fqi"):
+        assert "has no rewards" in refusal("offline", "--data=bare.npz", f"--algorithm={algorithm}")
+    assert "the task's from -0.2 to 0.2" in refusal("offline", "--data=bare.npz", "--algorithm=bc", "--task=hallway")
+
+
+def test_td3_bc_does_not_depend_on_the_rewards_zero_or_unit():
+    states, actions = drift()
+    learner, rewards = TD3BC(update_steps=20, width=8, batch_size=8), -np.abs(states[:, 1:, 0])
+    first, second = (
+        offline(episodes_from_arrays(states, actions, each), None, OfflineRun(iterations=1), learner)[0].policy
+        for each in (rewards, 30 * rewards + 500)
+    )
+    chex.assert_trees_all_close(first, second, atol=1e-3)

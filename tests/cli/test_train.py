@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import jax
@@ -53,17 +54,23 @@ def test_train_then_encode_with_stacks_and_shifts(richcld, refusal):
     np.testing.assert_array_equal(np.load("z.npy"), latents)
     assert "trained on observations of shape" in refusal(*encode, saved("other", saving.plain_folder, saving.make()))
     assert ".npy" in refusal("encode", "--run=run", data, "--out=plain/episode_0.npz")
+    np.save("mine.npy", np.arange(3))
+    assert "--overwrite" in refusal("encode", "--run=run", data, "--out=mine.npy")
+    assert np.load("mine.npy").tolist() == [0, 1, 2]
     assert "not a run" in refusal("encode", "--run=plain", data, "--out=z.npy")
 
     record = json.loads(Path("run/run.json").read_text())
     Path("run/run.json").write_text(json.dumps(record | {"format": 99}))
     assert "format 99" in refusal(*encode, data)
+    Path("run/run.json").write_text('{"format": 1}')
+    assert "has no settings" in refusal(*encode, data)
     Path("run/run.json").write_text(json.dumps(record))
     max(Path("run/checkpoint").rglob("d/*"), key=lambda path: path.stat().st_size).write_bytes(b"")
     assert "damaged" in refusal(*encode, data)
 
 
-def test_a_users_own_decoder_trains_and_loads_by_import_path(richcld):
+def test_a_users_own_decoder_trains_and_loads_only_if_it_is_named(richcld, refusal, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
     Path("my_networks.py").write_text(
         "import flax.linen as nn\n"
         "class Linear(nn.Module):\n"
@@ -79,11 +86,25 @@ def test_a_users_own_decoder_trains_and_loads_by_import_path(richcld):
         richcld("train", "--data=data.npz", "--decoder=my_networks:Linear", *flags, "--iterations=1", "--out=run")[0]
         == 0
     )
-    assert load_decoder("run")(observations).shape == (40, 26, 3)
+    del sys.modules["my_networks"]
+    encode = "encode", "--run=run", "--data=data.npz", "--out=z.npy"
+    assert "pass --decoder=my_networks:Linear" in refusal(*encode)
+    assert "my_networks" not in sys.modules
+    assert richcld(*encode, "--decoder=my_networks:Linear")[0] == 0
+    np.testing.assert_allclose(
+        load_decoder("run", "my_networks:Linear")(observations).reshape(-1, 3), np.load("z.npy"), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
-    ("flag", "cause"), [("--decoder=conv", "images"), ("--decoder=small", "takes images"), ("--shift=2", "vectors")]
+    ("flag", "cause"),
+    [
+        ("--decoder=conv", "images"),
+        ("--decoder=small", "takes images"),
+        ("--decoder=scene", "takes images"),
+        ("--colours=3", "--decoder=scene"),
+        ("--shift=2", "vectors"),
+    ],
 )
 def test_settings_that_do_not_suit_the_data_are_refused_before_anything_is_written(refusal, flag, cause):
     np.savez("data.npz", **dict(zip(("observations", "actions"), drift(), strict=True)))

@@ -16,7 +16,8 @@ import pytest
 from richcld_jax.data.reading import read_episodes
 from richcld_jax.errors import InputError
 
-FOLDER = "main/walker_walk/medium/64px"
+# The hub keeps the data one folder down, where V-D4RL's users and torchrl fetch it from.
+FOLDER = "vd4rl/main/walker_walk/medium/64px"
 
 
 def episode(steps):

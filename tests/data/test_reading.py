@@ -1,4 +1,5 @@
 import json
+import shutil
 import tracemalloc
 from functools import partial
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks import saving
 from richcld_jax.data.conventions import Reading
+from richcld_jax.data.labels import read_labels
 from richcld_jax.data.reading import episodes_from_arrays, read_episodes
 from richcld_jax.errors import InputError
 
@@ -236,3 +238,74 @@ def test_no_stack_spans_two_episodes(lengths, stack):
     names = [(episode, step) for episode, steps in enumerate(lengths) for step in range(steps + 1)]
     for (episode, step), frames in zip(names, episodes.stacks(stack), strict=True):
         assert [names[frame] for frame in frames] == [(episode, max(step - back, 0)) for back in reversed(range(stack))]
+
+
+@pytest.mark.parametrize(("peak", "dtype"), [(30 / 255, np.float16), (9e-4, np.float32), (1e-8, np.float64)])
+def test_faint_images_keep_their_signal(peak, dtype):
+    frames = (np.random.default_rng(0).integers(0, 31, (5, 8, 8, 1)) * peak / 30).astype(dtype)
+    read = episodes_from_arrays(frames, np.zeros((4, 2)))
+    np.testing.assert_allclose(read.frames / read.form.unit, frames, rtol=1e-3)
+
+
+def test_large_frames_shrink_as_they_are_read():
+    small = np.random.default_rng(0).integers(0, 256, (3, 84, 84, 3), np.uint8)
+    large = small.repeat(2, axis=1).repeat(3, axis=2)
+    np.testing.assert_array_equal(episodes_from_arrays(large, np.zeros((2, 2))).frames, small, strict=True)
+    assert episodes_from_arrays(large, np.zeros((2, 2)), reading=Reading(image_size=200)).frames.shape[1:3] == (
+        168,
+        200,
+    )
+
+
+@pytest.mark.parametrize(("key", "instead"), [("reward", "rewards"), ("dones", "terminals")])
+def test_a_key_that_would_be_passed_over_is_refused(tmp_path, key, instead):
+    np.savez(tmp_path / "data.npz", **{key if name == instead else name: array for name, array in EPISODES[1].items()})
+    with pytest.raises(InputError, match=f"'{key}' would not be read.*'{instead}'"):
+        read_episodes(tmp_path)
+
+
+@pytest.mark.parametrize("format", ["auto", "ogbench"])
+def test_time_limits_are_never_spliced_over(tmp_path, format):
+    ends = {"terminals": np.arange(6) == 5, "timeouts": np.arange(6) == 2}
+    np.savez(tmp_path / "data.npz", observations=np.zeros((6, 2)), actions=np.zeros((6, 2)), rewards=np.ones(6), **ends)
+    with pytest.raises(InputError, match="'timeouts' would not be read"):
+        read_episodes(tmp_path, Reading(format=format))
+
+
+def test_files_that_do_not_belong_together_are_not_joined(tmp_path):
+    shutil.copy(whole := saving.ogbench(tmp_path, EPISODES), whole.with_stem(f"{whole.stem}-val"))
+    assert len(read_episodes(tmp_path).lengths) == 3
+    (folder := tmp_path / "plain").mkdir()
+    with pytest.raises(InputError, match="key 'rewards' is missing"):
+        read_episodes(
+            saving.plain_folder(folder, [EPISODES[0], {k: v for k, v in EPISODES[1].items() if k != "rewards"}])
+        )
+    mixed = [
+        *changed(EPISODES[:1], observations=lambda x: x / 1),
+        *changed(EPISODES[1:2], observations=lambda x: x / 255),
+    ]
+    with pytest.raises(InputError, match=r"episode_1\.npz run to 1, but .*episode_0\.npz to 25\d"):
+        read_episodes(saving.plain_folder(folder, mixed))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_diffusion_policys_zarr_gives_its_episodes_and_states(tmp_path, version):
+    zarr = pytest.importorskip("zarr")
+    frames, states = np.concatenate([episode["observations"] for episode in EPISODES]), np.arange(28.0).reshape(14, 2)
+    actions = np.concatenate([np.pad(episode["actions"], ((0, 1), (0, 0))) for episode in EPISODES])
+    root = zarr.open_group(path := tmp_path / "replay.zarr", mode="w", zarr_format=version)
+    columns = {"data/img": frames.astype("f4"), "data/action": actions, "data/state": states}
+    for key, column in (columns | {"meta/episode_ends": np.array([5, 8, 14])}).items():
+        root.create_array(key, data=column, chunks=(4, *column.shape[1:]))
+    assert_holds(read_episodes(path), EPISODES, ("observations", "actions"))
+    np.testing.assert_array_equal(read_labels(path), states)
+    max(file for file in (path / "data/img").rglob("*") if file.is_file() and file.name[0].isdecimal()).unlink()
+    with pytest.raises(InputError, match="cut off"):
+        read_episodes(path)
+
+
+def test_a_minari_dataset_cannot_have_an_environment_made(tmp_path):
+    metadata = saving.minari(tmp_path, EPISODES) / "data/metadata.json"
+    metadata.write_text(json.dumps({k: v for k, v in json.loads(metadata.read_text()).items() if k != "action_space"}))
+    with pytest.raises(InputError, match="missing key 'action_space'"):
+        read_episodes(metadata.parent)

@@ -1,7 +1,11 @@
 import jax
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 
+from richcld_jax.data.episodes import Episodes
 from richcld_jax.data.reading import episodes_from_arrays
+from richcld_jax.data.store import split
 from tests.probes import drift_episodes
 
 KEY = jax.random.key(0)
@@ -21,7 +25,7 @@ def test_training_draws_every_transition_but_the_held_out_ones():
     data = drift_episodes(episodes=8, steps=25).transitions()
     rows, present = data.held_out(64)
     held_out, drawn = set(rows[present].tolist()), set(data.sample(KEY, (10_000,)).tolist())
-    assert len(held_out) == 10
+    assert len(held_out) == 25
     assert drawn == set(range(200)) - held_out
 
 
@@ -39,3 +43,29 @@ def test_one_key_shifts_both_ends_of_a_transition_alike():
     data = episodes_from_arrays(frames, np.ones((30, 1, 2))).transitions(shift=2)
     np.testing.assert_array_equal(data.observe(data.before, KEY), data.observe(data.after, KEY))
     assert (data.observe(data.before, KEY) != data.observe(data.before)).any()
+
+
+@given(st.lists(st.integers(1, 200), min_size=1, max_size=30), st.integers(1, 4))
+def test_no_held_out_frame_is_trained_on(lengths, stack):
+    lengths = [*lengths, 100]
+    count = sum(lengths)
+    episodes = Episodes(
+        np.zeros((count + len(lengths), 1)), np.zeros(count), np.zeros(count), np.zeros(count), np.array(lengths)
+    )
+    columns = episodes.columns()
+    # One size compiles once.
+    order, held_out, used, _ = jax.device_get(split(np.pad(columns["steps_left"], (0, 6100 - count)), 0.1, stack))
+    first, second = (
+        set(episodes.stacks(stack)[np.concatenate([columns["before"][rows], columns["after"][rows]])].ravel())
+        for rows in (order[:held_out], order[held_out:used])
+    )
+    assert not first & second
+    assert len(set(order[:used])) == used
+    assert 0.1 * count <= held_out <= 0.2 * count + 2
+    assert used >= 0.8 * count
+
+
+def test_a_row_that_was_drawn_twice_is_held_out_once():
+    data = drift_episodes().transitions()
+    drawn = data.replace(order=data.order.at[:4].set(np.array([7, 3, 7, 5])), held_out_count=3)
+    assert drawn.held_out(4)[1].tolist() == [True, True, False, False]

@@ -146,3 +146,9 @@ def test_a_layout_may_be_named_from_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "mine.json").write_text('{"walls": [[0.5, 0, 0.5, 0.7]]}')
     assert load_layout("~/mine.json").walls.shape == (1, 4)
+
+
+def test_an_unknown_key_in_a_layout_is_refused(tmp_path):
+    (tmp_path / "maze.json").write_text('{"walls": [], "goal": [0.9, 0.9], "size": 0.3}')
+    with pytest.raises(InputError, match="unknown key 'size'"):
+        load_layout(tmp_path / "maze.json")

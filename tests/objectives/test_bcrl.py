@@ -9,8 +9,11 @@ import pytest
 
 from benchmarks.training import full_state
 from richcld_jax import trees
+from richcld_jax.data.reading import episodes_from_arrays
+from richcld_jax.errors import InputError
 from richcld_jax.networks import MLP, decode
 from richcld_jax.objectives import BCRL
+from richcld_jax.objectives.discriminators import CachedSet, LiveSet
 from richcld_jax.objectives.whitening import whitening_matrix
 from tests.probes import TINY, drift_episodes, explained
 
@@ -178,3 +181,44 @@ def test_heads_trained_in_groups_end_as_those_trained_together(monkeypatch):
     together, weights = step(), sum(leaf.size for leaf in jax.tree.leaves(own.heads.params))
     monkeypatch.setattr("richcld_jax.objectives.groups.CACHED_WEIGHTS", weights // 3)
     chex.assert_trees_all_close(step(), together, atol=1e-4)
+
+
+@pytest.mark.parametrize("episodes", [40, 30])
+def test_targets_cached_for_other_data_are_dropped(episodes):
+    objective, data = TINY.replace(max_discriminators=3, targets="cached"), drift_episodes().transitions()
+    state, _ = run(objective, init(objective, KEY, data), data, 2)
+    assert step(objective, state, data, KEY)[0].own.count == 3
+    other = drift_episodes(episodes=episodes, seed=1).transitions()
+    moved, _ = step(objective, state, other, KEY)
+    assert moved.own.count == 1
+    assert step(objective, moved, other, KEY)[0].own.count == 2
+
+
+def test_shifted_frames_get_live_targets():
+    episodes = episodes_from_arrays(np.zeros((2, 5, 8, 8, 1), np.uint8), np.full((2, 4, 1), 0.5))
+    kinds = [
+        type(jax.eval_shape(TINY.init, KEY, episodes.transitions(shift=shift)).own.discriminators) for shift in (0, 1)
+    ]
+    assert kinds == [CachedSet, LiveSet]
+
+
+def test_with_no_adversary_there_is_no_gap_and_no_convergence():
+    objective, data = TINY.replace(discriminator_steps=0, patience=1), drift_episodes().transitions()
+    state, infos = run(objective, init(objective, KEY, data), data, 2)
+    assert "gap" not in infos
+    assert not state.converged
+
+
+def test_a_slot_that_is_filled_late_counts_its_own_steps():
+    objective, data = TINY.replace(max_discriminators=3, targets="cached"), drift_episodes().transitions()
+    state, _ = run(objective, init(objective, KEY, data), data, 3)
+    assert state.own.heads.moments.count.tolist() == [15, 10, 5]
+
+
+def test_a_loss_that_would_be_ignored_is_refused():
+    class Mine(BCRL):
+        def loss(self, *_):
+            return 0.0
+
+    with pytest.raises(InputError, match=r"Mine\.loss would never be called"):
+        Mine()

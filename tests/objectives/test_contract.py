@@ -8,15 +8,16 @@ import pytest
 from richcld_jax import trees
 from richcld_jax.data.reading import episodes_from_arrays
 from richcld_jax.networks import MLP, decode
-from richcld_jax.objectives import BCRL, Contrastive, Inverse, Random, Sum
-from richcld_jax.runs import checkpoints
+from richcld_jax.objectives import BCRL, BCRLPlus, Contrastive, Inverse, Random, Sum
 from richcld_jax.runs.catalogue import BUILT_IN
+from richcld_jax.storage import checkpoints
 from tests.probes import drift, explained
 
 SMALL = {"decoder": MLP(latent_size=4, decoder_width=32), "batch_size": 64, "learning_rate": 3e-3}
 OBJECTIVES = {name: cls(**SMALL) for name, cls in BUILT_IN["objective"].items()}
 OBJECTIVES["sum"] = Sum(**SMALL, terms=((1.0, Contrastive()), (0.5, Inverse())))
 OBJECTIVES["bcrl"] = BCRL(**SMALL, check_size=256, head_width=32, discriminator_steps=2, threshold=0.0)
+OBJECTIVES["bcrl_plus"] = BCRLPlus(**SMALL, check_size=256, head_width=32)
 KEYS = jax.random.split(jax.random.key(0), 2)
 
 

@@ -12,8 +12,8 @@ import chex
 import numpy as np
 import pytest
 
-from richcld_jax.runs import checkpoints
 from richcld_jax.runs.trained import load_decoder
+from richcld_jax.storage import checkpoints
 from tests.probes import TINY_FLAGS, drift
 
 ITERATIONS = 30
@@ -78,7 +78,7 @@ def test_killed_or_signalled_at_any_moment_a_run_ends_as_an_uninterrupted_one(st
         wait_for(process, lambda after=after: len(rows(out)) >= after)
         process.send_signal(number)
         assert "Traceback" not in finish(process, status)
-        assert [path.name for path in (out / "checkpoint").iterdir()] == [str(len(rows(out)))]
+        assert {path.name for path in (out / "checkpoint").iterdir()} == {str(len(rows(out)) - age) for age in (0, 1)}
         assert len(rows(out)) < ITERATIONS
 
     with (out / "metrics.jsonl").open("a") as file:

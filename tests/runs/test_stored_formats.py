@@ -44,3 +44,9 @@ def test_a_stored_run_continues_though_its_decoder_has_gained_a_setting(richcld,
     assert "mixed_precision was False, now True" in refusal("train", *flags, "--mixed_precision")
     status, _, errors = richcld("train", *flags)
     assert (status, "Resuming" in errors) == (0, True)
+
+
+def test_a_stored_exploration_continues(richcld):
+    shutil.copytree(STORED / "lock", "run")
+    status, output, errors = richcld("explore", "--flagfile=run/flags.txt", "--episodes=220", "--out=run")
+    assert (status, "after iteration 10" in errors, json.loads(output)["episodes"]) == (0, True, 220)

@@ -7,6 +7,7 @@ from typing import IO, NamedTuple, Protocol
 
 import h5py
 import numpy as np
+import tensorstore
 
 from richcld_jax.data.formats.source import Header, block_rows
 from richcld_jax.errors import InputError
@@ -68,6 +69,33 @@ class Hdf5:
             if file[key].size and file[key].id.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
                 raise InputError(f"cut off: part of {key!r} was never written")
             yield from _pieces(file[key], axes)
+
+
+class Zarr:
+    """A folder of zarr arrays. tensorstore has only numeric codecs, where the zarr package can unpickle."""
+
+    def __init__(self, path: Path) -> None:
+        self.name, self.specs = str(path), {}
+        for marker, driver in ((".zarray", "zarr"), ("zarr.json", "zarr3")):
+            for file in sorted(path.glob(f"*/*/{marker}")):
+                place = {"driver": "file", "path": str(file.parent.resolve())}
+                self.specs[file.parent.relative_to(path).as_posix()] = {"driver": driver, "kvstore": place}
+        arrays = {key: self.open(key) for key in self.specs}
+        self.headers = {key: _Header(array.shape, array.dtype.numpy_dtype) for key, array in arrays.items()}
+
+    def open(self, key: str, **options: bool) -> tensorstore.TensorStore:
+        return tensorstore.open(self.specs[key] | options, read=True).result()
+
+    def read(self, key: str) -> np.ndarray:
+        return self.open(key).read().result()
+
+    def blocks(self, key: str, axes: int = 1) -> Iterator[np.ndarray]:
+        # A chunk of frames that is not there was lost, and must not be read as black.
+        array = self.open(key, fill_missing_data_reads=False)
+        chunk = (array.chunk_layout.read_chunk.shape or [1])[0] or 1
+        step, rows = -(-block_rows(self.headers[key]) // chunk) * chunk, array.shape[0]
+        for start in range(0, rows, step):
+            yield array[start : min(start + step, rows)].read().result().reshape(-1, *array.shape[axes:])
 
 
 class InMemory:

@@ -1,5 +1,6 @@
 """Minari datasets, read through the `minari` package, which decodes their JPEG frames."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from richcld_jax.data.formats.archives import InMemory
 from richcld_jax.data.formats.plain import plain_source
-from richcld_jax.data.formats.source import Rows, Source
+from richcld_jax.data.formats.source import Rows, Source, require
 from richcld_jax.errors import InputError
 
 
@@ -20,6 +21,8 @@ def minari_folder(path: Path) -> Path | None:
 
 
 def minari_source(folder: Path, name: str) -> Source:
+    # Without these, minari would import and run the environment that the file names.
+    require(json.loads((folder / "metadata.json").read_bytes()), "observation_space", "action_space")
     try:
         import minari
 

@@ -8,21 +8,22 @@ from typing import IO, Any
 import numpy as np
 
 from richcld_jax.data.formats.archives import Archive
-from richcld_jax.data.formats.source import Rows, Source, as_flags, check_lengths, in_blocks, require
+from richcld_jax.data.formats.source import Rows, Source, as_flags, check_lengths, in_blocks, refuse_unread, require
 from richcld_jax.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
-def plain_source(archive: Archive) -> Source:
+def plain_source(archive: Archive, frames: str = "observations") -> Source:
     headers = archive.headers
-    require(headers, "observations", "actions")
-    observations, actions = headers["observations"].shape, headers["actions"].shape
-    axes = 2 if observations[:1] == actions[:1] and len(observations) > 2 else 1
+    require(headers, frames, "actions")
+    refuse_unread(headers, "rewards", "terminals")
+    observations, actions = headers[frames].shape, headers["actions"].shape
+    axes = 2 if observations[:1] == actions[:1] and len(observations) > 1 + (frames == "observations") else 1
     leading = (*observations[: axes - 1], observations[axes - 1] - 1) if observations else (0,)
     if actions[:axes] != leading:
         raise InputError(
-            f"mismatched lengths: 'observations' has shape {observations} and 'actions' {actions}, "
+            f"mismatched lengths: {frames!r} has shape {observations} and 'actions' {actions}, "
             "but an episode of T actions has T + 1 observations"
         )
     check_lengths(headers, leading, "actions", ("rewards", "terminals"))
@@ -51,13 +52,12 @@ def plain_source(archive: Archive) -> Source:
             per_step("rewards").ravel(),
             terminals.ravel(),
         )
-        for *block, kept in in_blocks(
-            archive.blocks("observations", axes), *per_row, np.roll(first, -1), ~padding.ravel()
-        ):
+        for *block, kept in in_blocks(archive.blocks(frames, axes), *per_row, np.roll(first, -1), ~padding.ravel()):
             yield Rows(*block) if kept.all() else Rows(*block)[kept]
 
-    rows, dtype = episodes * (steps + 1), headers["observations"].dtype
-    return Source(archive.name, "plain", rows, observations[axes:], dtype, action_size, read)
+    optional = frozenset({"rewards"} & headers.keys())
+    rows, dtype = episodes * (steps + 1), headers[frames].dtype
+    return Source(archive.name, "plain", rows, observations[axes:], dtype, action_size, read, optional=optional)
 
 
 def write_plain(file: IO[bytes], observations: Iterator[np.ndarray], others: Mapping[str, Any]) -> None:

@@ -10,6 +10,16 @@ import numpy as np
 from richcld_jax.errors import InputError, one_line
 
 BLOCK_BYTES = 2**24
+SPELLINGS = {
+    "rewards": ("rewards", "reward", "rews", "rew", "r"),
+    "terminals": ("terminals", "terminal", "terminations", "terminated", "dones", "done", "is_terminal"),
+    "timeouts": ("timeouts", "timeout", "truncations", "truncated", "episode_terminals", "next_observations"),
+}
+REMEDIES = {
+    "rewards": "save the rewards as 'rewards'",
+    "terminals": "save true endings as 'terminals', and leave time limits unmarked",
+    "timeouts": "save each episode on its own, with its last observation",
+}
 
 
 class Header(Protocol):
@@ -49,6 +59,7 @@ class Source:
     action_size: int
     read: Callable[[], Iterator[Rows]]
     usual_channels: str | None = None  # settles a shape that could be read either way
+    optional: frozenset[str] = frozenset()  # the keys that it has, of those that a format can do without
 
 
 @contextmanager
@@ -68,6 +79,15 @@ def require(arrays: Mapping[str, Any], *keys: str) -> None:
     for key in keys:
         if key not in arrays:
             raise InputError(f"missing key {key!r} (it has {', '.join(map(repr, arrays)) or 'none'})")
+
+
+def refuse_unread(arrays: Mapping[str, Any], *meanings: str) -> None:
+    """Refuses a key that says what one of these would, since to pass over it would misread the episodes."""
+    for meaning in meanings:
+        for key in (
+            key for key in arrays if key.lower() in SPELLINGS[meaning] and meaning not in arrays.keys() - {"timeouts"}
+        ):
+            raise InputError(f"{key!r} would not be read: {REMEDIES[meaning]}")
 
 
 def check_lengths(
@@ -97,6 +117,24 @@ def as_flags(key: str, values: np.ndarray) -> np.ndarray:
 def block_rows(header: Header, axes: int = 1) -> int:
     """How many frames to read at once, where the first `axes` axes count frames."""
     return max(1, BLOCK_BYTES // max(1, int(np.prod(header.shape[axes:])) * header.dtype.itemsize))
+
+
+def leaving_rows(
+    archive: Any, format: str, frames: str, actions: str, rewards: str, last_rows: Callable[[], np.ndarray]
+) -> Source:
+    """Flat rows, each with the action that leaves it. That of an episode's last row leads nowhere, and is dropped."""
+    headers = archive.headers
+    rows, *frame_shape = headers[frames].shape
+    action_size = int(np.prod(headers[actions].shape[1:]))
+
+    def read() -> Iterator[Rows]:
+        last, earned = last_rows(), archive.read(rewards).ravel() if rewards in headers else np.zeros(rows)
+        leaving = last, archive.read(actions).reshape(rows, action_size), earned
+        arriving = (np.roll(array, 1, axis=0) for array in leaving)
+        for block in in_blocks(archive.blocks(frames), *arriving, np.zeros(rows, bool), last):
+            yield Rows(*block)
+
+    return Source(archive.name, format, rows, tuple(frame_shape), headers[frames].dtype, action_size, read, "last")
 
 
 def in_blocks(frames: Iterator[np.ndarray], *per_row: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:

@@ -11,10 +11,13 @@ from richcld_jax.errors import InputError
 FIRST, MIDDLE, LAST = 0, 1, 2
 
 
-def vd4rl_source(archive: Archive) -> Source:
-    headers = archive.headers
-    is_shard = "image" not in headers and ("observation" in headers or "step_type" in headers)
-    frames = "observation" if is_shard else "image"
+def frames_key(archive: Archive) -> str:
+    keys = archive.headers.keys()
+    return "observation" if "image" not in keys and keys & {"observation", "step_type"} else "image"
+
+
+def vd4rl_source(archive: Archive, frames: str) -> Source:
+    headers, is_shard = archive.headers, frames_key(archive) == "observation"
     require(headers, frames, "action", "reward", *(["step_type"] if is_shard else []))
     rows, *frame_shape = headers[frames].shape
     check_lengths(headers, (rows,), "action", ("reward", "discount", "step_type", "is_first", "is_last", "is_terminal"))

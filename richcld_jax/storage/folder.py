@@ -3,9 +3,10 @@
 import json
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,13 +15,14 @@ import jax
 from flax.traverse_util import flatten_dict
 
 from richcld_jax.errors import InputError, one_line
+from richcld_jax.storage import checkpoints
+from richcld_jax.storage.migrations import LATER_SETTINGS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "run.json"
-# Settings that older records lack, with the value at which those runs were made.
-LATER_SETTINGS = {"mixed_precision": False}
 # A folder that holds one of these but no record is somebody else's.
 OUTPUTS = ("flags.txt", "metrics.json*", "checkpoint", "tensorboard", "*.png", "*.gif", "embedding.npz", "episodes.npz")
+RESULTS = ("metrics.json", "shard_*", "states/*")
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,23 @@ class RunFolder:
 
     Attributes:
         settings: everything that decides the result. A run is resumed only if none of it has changed.
-        budget: the one setting that may grow, as its name and value.
+        budget: the one setting that may change, as its name and value. It may not fall below what has been spent.
         flags: what repeats the run.
+        form: how the user's observations become the decoder's.
+        iteration_cost: how much of the budget an iteration spends.
     """
 
     path: Path
     settings: dict[str, Any]
     budget: tuple[str, int]
     flags: dict[str, Any]
+    form: dict[str, Any] = field(default_factory=dict)
+    iteration_cost: int = 1
+
+    @property
+    def has_results(self) -> bool:
+        """A run that failed before its first iteration has none, and another may take its place."""
+        return bool(checkpoints.newest(self.path)) or any(any(self.path.glob(pattern)) for pattern in RESULTS)
 
     def check(self) -> None:
         """Refuses a folder that holds another run, or files that this run would overwrite."""
@@ -45,6 +56,8 @@ class RunFolder:
         if not (self.path / RECORD).exists():
             for clash in (path for pattern in OUTPUTS for path in self.path.glob(pattern)):
                 raise InputError(f"{self.path} holds {clash.name} but no run: choose another --out")
+            return
+        if not self.has_results:
             return
         record = read_record(self.path)
         if (command := record["settings"].get("command")) != self.settings.get("command"):
@@ -57,8 +70,9 @@ class RunFolder:
             if key in new and old[key] != new[key]
         ] or [f"{key[-1]} is set in only one of them" for key in sorted(old.keys() ^ new.keys())]
         name, budget = self.budget
-        if budget < record["budget"]:
-            changes.append(f"{name} was {record['budget']}, now {budget}, and may only grow")
+        done = checkpoints.newest(self.path)
+        if budget < (spent := record["budget"] if done is None else min(record["budget"], done * self.iteration_cost)):
+            changes.append(f"{name} was {record['budget']}, now {budget}, and {spent} are spent")
         if changes:
             raise InputError(f"{self.path} holds a different run ({'; '.join(changes)}): choose another --out")
 
@@ -73,14 +87,21 @@ class RunFolder:
             raise InputError(f"another run is writing to {self.path}") from None
         with lock:
             self.check()
-            self.write_json(RECORD, {"format": FORMAT_VERSION, "budget": self.budget[1], "settings": self.settings})
+            if is_writer() and not self.has_results:
+                checkpoints.discard_start(self.path)
+            record = {"format": FORMAT_VERSION, "budget": self.budget[1], "settings": self.settings, "form": self.form}
+            self.write_json(RECORD, record)
             self.write_flags()
             yield
 
     def write_flags(self) -> None:
+        texts = {
+            name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in self.flags.items()
+        }
+        # Quotes keep a part of a value from being taken for a comment.
         lines = (
-            f"--{name}={str(value).lower() if isinstance(value, bool) else value}\n"
-            for name, value in self.flags.items()
+            f'--{name}="{text}"\n' if re.search(r'#|\s//|^"', text) else f"--{name}={text}\n"
+            for name, text in texts.items()
         )
         with self.create("flags.txt") as file:
             file.write("".join(lines).encode())
@@ -131,10 +152,13 @@ def read_record(run: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
         version = record["format"]
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {one_line(error)}") from error
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{run} has format {version}, and this release reads format {FORMAT_VERSION}: upgrade richcld-jax"
+            f"{run} has format {version}, and this release reads formats up to {FORMAT_VERSION}: upgrade richcld-jax"
         )
+    for key, kind in (("settings", dict), ("budget", int)):
+        if not isinstance(record.get(key), kind):
+            raise InputError(f"{path} is damaged: it has no {key}")
     return record

@@ -1,0 +1,1 @@
+"""The policies that record datasets."""
