@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -15,10 +16,12 @@ from richcld_jax.data.scaling import Scaling
 from richcld_jax.data.store import HELD_OUT_SHARE, SWEEP_BATCH, split, vectors
 from richcld_jax.evaluation.regression import Rows, balanced, expanded, residuals
 from richcld_jax.networks import Scene
+from richcld_jax.networks.regions import centroids
+from richcld_jax.networks.scene import SceneFeatures
 from richcld_jax.objectives.condensing import scaled_for
 
 FITTED_ROWS, HELD_OUT_ROWS, LEAST_HELD_OUT, DESCRIBED_STEPS = 6144, 2048, 40, 1024
-MOST_STACK = 3
+MOST_STACK, MOST_PLACES, LAGS = 3, 12, (-1, 0, 1)
 # The share of a step's change that the second frame must surely explain. If it does, any gain earns the third a place.
 LEAST_HISTORY_GAIN = 0.05
 
@@ -29,6 +32,7 @@ class Evidence:
 
     observations: Int[np.ndarray, "rows"]  # the number of x
     frames: Float[np.ndarray, "stack+1 rows descriptors"]  # the frame of x', that of x, and those before it
+    places: Float[np.ndarray, "stack+1 rows places"]  # in the same frames: centroids of regions, or leading descriptors
     actions: Float[np.ndarray, "3 rows actions"]  # of the step before, of this one, and of the next
     fitted: int
 
@@ -43,14 +47,16 @@ class Evidence:
         rows = np.concatenate([training, order[:held_out][:HELD_OUT_ROWS]])
         before = columns["before"][rows]
         frames = np.vstack([before + 1, episodes.stacks(MOST_STACK)[before, ::-1].T])
-        needed, places = np.unique(frames, return_inverse=True)
-        described = describe(episodes, before[: min(len(training), DESCRIBED_STEPS)], needed)
+        needed, inverse = np.unique(frames, return_inverse=True)
+        described = describe(episodes, before[: min(len(training), DESCRIBED_STEPS)], needed)[
+            inverse.reshape(frames.shape)
+        ]
+        cut = -2 * Scene.colours if episodes.frames.ndim == 4 else described.shape[2] // 2
+        descriptors, places = np.split(described.astype(float), [cut], axis=2)
 
         earlier, later = rows - (frames[2] != before), rows + (columns["steps_left"][rows] > 1)
         actions = [vectors(episodes.actions[each], episodes.action_choices) for each in (earlier, rows, later)]
-        return cls(
-            before, described[places.reshape(frames.shape)].astype(float), np.array(actions, float), len(training)
-        )
+        return cls(before, descriptors, places, np.array(actions, float), len(training))
 
     @cached_property
     def change(self) -> Rows:
@@ -63,26 +69,31 @@ class Evidence:
         actions = self.actions[1 + lag]
         return actions / (actions.std(axis=0) + 1e-30)
 
-    def errors(self, stack: int, lag: int | None = 0) -> Rows:
-        """Those of predicting the change from so many frames and, unless `lag` is None, the action so many steps on."""
-        now = balanced(self.frames[1], *([] if lag is None else [self.action_features(lag)]))
+    def history(self, stack: int) -> list[Rows]:
         # Momentum is linear: any smooth feature goes on changing as it did.
-        history = (self.frames[age] - self.frames[age + 1] for age in range(1, stack))
-        return residuals(np.hstack([expanded(now), balanced(now[:, :0], *history)]), self.change, self.fitted)
+        return [balanced(self.frames[age] - self.frames[age + 1]) for age in range(1, stack)]
 
-    def gain(self, worse: Rows, better: Rows, standard_errors: float = 2) -> float:
-        """The held-out share of the change that the better errors surely explain, where training says it is largest."""
-        fitted = self.fitted
-        direction = np.linalg.eigh(worse[:fitted].T @ worse[:fitted] - better[:fitted].T @ better[:fitted])[1][:, -1]
-        gains = np.square(worse[fitted:] @ direction) - np.square(better[fitted:] @ direction)
-        surely = gains.mean() - standard_errors * gains.std() / np.sqrt(len(gains))
-        return float(np.clip(surely / (np.var(self.change[fitted:] @ direction) + 0.01), 0, 1))
+    def gains(self, known: Rows, *further: Rows, standard_errors: float = 2) -> list[float]:
+        """The share of the change that each of the `further` inputs surely explains, on held-out rows, beyond the known.
+
+        It is measured in the one direction where the training rows say that it is largest.
+        """
+        fitted, unexplained, shares = self.fitted, residuals(known, self.change, self.fitted), []
+        for inputs in further:
+            left = residuals(residuals(known, inputs, fitted), unexplained, fitted)
+            direction = np.linalg.eigh(unexplained[:fitted].T @ unexplained[:fitted] - left[:fitted].T @ left[:fitted])[
+                1
+            ][:, -1]
+            gains = np.square(unexplained[fitted:] @ direction) - np.square(left[fitted:] @ direction)
+            surely = gains.mean() - standard_errors * gains.std() / np.sqrt(len(gains))
+            shares.append(float(np.clip(surely / (np.var(self.change[fitted:] @ direction) + 0.01), 0, 1)))
+        return shares
 
     @cached_property
     def history_gains(self) -> list[float]:
         """What the second frame explains of a step's change beyond the first and the action, then the third."""
-        errors = [self.errors(stack) for stack in range(1, MOST_STACK + 1)]
-        return list(map(self.gain, errors, errors[1:], (2, 0)))
+        known, (second, third) = expanded(balanced(self.frames[1], self.action_features())), self.history(MOST_STACK)
+        return [*self.gains(known, second), *self.gains(np.hstack([known, second]), third, standard_errors=0)]
 
     @property
     def stack(self) -> int:
@@ -93,12 +104,25 @@ class Evidence:
     @cached_property
     def action_gains(self) -> dict[int, float]:
         """What the action of the step before, of this step and of the next explain of this step's change."""
-        without = self.errors(MOST_STACK, None)
-        return {lag: self.gain(without, self.errors(MOST_STACK, lag)) for lag in (-1, 0, 1)}
+        # What an action does depends on the state.
+        states = np.column_stack([np.ones(len(self.change)), balanced(self.places[1][:, -MOST_PLACES:])])
+        effects = (
+            (states[:, :, None] * balanced(self.action_features(lag))[:, None]).reshape(len(states), -1)[
+                :, : self.fitted // 4
+            ]
+            for lag in LAGS
+        )
+        return dict(
+            zip(
+                LAGS,
+                self.gains(np.hstack([expanded(self.frames[1]), *self.history(MOST_STACK)]), *effects),
+                strict=True,
+            )
+        )
 
 
 def describe(episodes: Episodes, starts: Int[np.ndarray, "steps"], frames: Int[np.ndarray, "count"]) -> np.ndarray:
-    """The descriptors of some frames, fitted to the steps that leave the frames `starts`."""
+    """The descriptors and then the places of some frames, fitted to the steps that leave the frames `starts`."""
     centred, count = episodes.centred_frames(), len(starts)
     pairs = centred[np.column_stack([starts, starts + 1]).ravel()]
     sample = Episodes(
@@ -114,4 +138,6 @@ def describe(episodes: Episodes, starts: Int[np.ndarray, "steps"], frames: Int[n
 
 @jax.jit
 def _described(descriptors: Descriptors, scaling: Scaling, frames: jax.Array) -> jax.Array:
-    return descriptors(scaling(frames))
+    described = descriptors(inputs := scaling(frames))
+    places = centroids(inputs.shapes[:, 0]) if isinstance(inputs, SceneFeatures) else described
+    return jnp.concatenate([described, places], axis=1)

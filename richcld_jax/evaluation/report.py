@@ -9,45 +9,46 @@ from scipy import stats
 from richcld_jax.evaluation.evidence import Evidence
 from richcld_jax.evaluation.regression import Rows, balanced, expanded, residuals
 
-LEAST_PREDICTABLE, LEAST_ACTION_GAIN, MOST_MISSING, LEAST_PROGRESS = 0.05, 0.01, 0.25, 0.1
+LEAST_PREDICTABLE, LEAST_ACTION_GAIN, MOST_MISSING, LEAST_PROGRESS = 0.1, 0.005, 0.35, 0.1
+NOTHING_MISSING = 0.02
 
 
 def judge(evidence: Evidence | None, stack: int, latents: Rows, untrained: Rows) -> dict[str, Any]:
     """The metrics and `warnings` of a decoder on `stack` frames. Both latents are of the evidence's observations."""
     if evidence is None:
         return {"warnings": ["too few transitions are held out to tell whether training worked"]}
-    following, fitted, actions = evidence.frames[0], evidence.fitted, evidence.action_features()
+    following, now, fitted = evidence.places[0], evidence.places[1], evidence.fitted
 
-    def error(*inputs: Rows) -> float:
-        features = np.hstack([expanded(balanced(each, actions)) for each in inputs])
-        return float(np.square(residuals(features, following, fitted)[fitted:]).mean())
+    def explained(inputs: Rows, places: Rows) -> Float[np.ndarray, "places"]:
+        deviations = (places - places[:fitted].mean(axis=0)) / (places.std(axis=0) + 1e-3 * places.std() + 1e-30)
+        errors = np.square(residuals(expanded(inputs), deviations, fitted)[fitted:]).mean(axis=0)
+        return np.maximum(np.square(deviations[fitted:]).mean(axis=0) - errors, 0) / (
+            np.square(deviations[fitted:]).mean(axis=0) + 0.01
+        )
 
-    constant = float(np.square(following[fitted:] - following[:fitted].mean(axis=0)).mean())
-    ours, theirs = error(latents), error(untrained)
-    best = min(error(latents, evidence.frames[1]), error(evidence.frames[1]), ours)
-    predictable = max(constant - best, 0) / (constant or 1)
-    missing, untrained_missing = (max(each - best, 0) / max(constant - best, 1e-30) for each in (ours, theirs))
+    # A place counts by how well it can be predicted: that of a thing can, and that of a few stray pixels cannot.
+    predictable = explained(balanced(now, evidence.action_features()), following)
+    ours, theirs = (predictable * np.maximum(predictable - explained(each, now), 0) for each in (latents, untrained))
     metrics = {
-        "predictable": predictable,
-        "missing": min(missing, 1.0),
-        "untrained_missing": min(untrained_missing, 1.0),
+        "predictable": float(predictable.max()),
+        "missing": float(ours.max()),
+        "untrained_missing": float(theirs.max()),
         "history_gain": evidence.history_gains[0],
         "action_gain": evidence.action_gains[0],
     }
     warnings = [history_warning(evidence, stack), action_warning(evidence)]
-    if predictable < LEAST_PREDICTABLE:
+    if ours.max() > MOST_MISSING:
+        warnings += [
+            f"something predictable is missing from the latent, which lacks {ours.max():.0%} of where one thing is"
+        ]
+    if predictable.max() < LEAST_PREDICTABLE:
         warnings += [
             "nothing in the next observation can be predicted, so the latent is no better than an untrained one"
         ]
-    else:
-        if missing > MOST_MISSING:
-            warnings += [
-                f"{metrics['missing']:.0%} of what can be predicted of the next observation is missing from the latent"
-            ]
-        if missing > (1 - LEAST_PROGRESS) * untrained_missing and untrained_missing > 0.02:
-            warnings += ["the latent predicts the next observation no better than an untrained decoder's"]
-        elif np.allclose(latents, untrained, atol=1e-3 * untrained.std()):
-            warnings += ["the latent is no better than an untrained decoder's: training has not changed it"]
+    elif np.allclose(latents, untrained, atol=1e-3 * untrained.std()):
+        warnings += ["the latent is no better than an untrained one: training has not changed it"]
+    elif ours.mean() > max((1 - LEAST_PROGRESS) * theirs.mean(), NOTHING_MISSING):
+        warnings += ["the latent is no better than an untrained one at saying where things are"]
     return metrics | {"warnings": list(filter(None, warnings))}
 
 
@@ -64,7 +65,7 @@ def action_warning(evidence: Evidence) -> str:
     gains = evidence.action_gains
     # A slow motor makes the last action count for more than this one, but the next has no such excuse.
     for lag, ratio, step in ((-1, 10, "after"), (1, 1.5, "before")):
-        if gains[lag] > ratio * gains[0] + 2 * LEAST_ACTION_GAIN:
+        if gains[lag] > ratio * gains[0] + 4 * LEAST_ACTION_GAIN:
             return (
                 f"the actions explain {gains[0]:.0%} of their own step's change, but {gains[lag]:.0%} of that of the "
                 f"step {step}: they may be misaligned by one"

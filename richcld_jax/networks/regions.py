@@ -1,20 +1,22 @@
 """The coloured regions of a frame, and their image moments (Hu, 1962). Pixel values here run from 0 to 255."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 TOLERANCE = 20.0  # colours this near each other are much the same
 LEAST_AREA = 0.3  # in pixels; the moments of a smaller region fade to zero
-PALETTE_PIXELS, PALETTE_STEPS = 4096, 20
+PALETTE_PIXELS, PALETTE_STEPS, PALETTE_STARTS = 4096, 20, 8
 POWERS = (0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3)
 
 
 def fit_palette(
     frames: Float[Array, "frames channels pixels"], background: Float[Array, "channels pixels"], colours: int
 ) -> Float[Array, "colours channels"]:
-    """K-means of the pixels that stand out from the background. Its start is spread, so a small thing gets a colour."""
+    """K-means of the pixels that stand out from the background. Spread starts give a small thing a colour."""
     pixel_key, start_key = jax.random.split(jax.random.key(0))
     contrast = jnp.square(frames - background).sum(axis=1).ravel() + 1e-6
     frame, pixel = jnp.divmod(
@@ -25,16 +27,22 @@ def fit_palette(
     def distances(palette: Array) -> Float[Array, "points colours"]:
         return jnp.square(points[:, None] - palette).sum(axis=2)
 
-    def add(number: Array, palette: Array) -> Array:
+    def add(number: Array, palette: Array, key: PRNGKeyArray) -> Array:
         chances = distances(palette).min(axis=1) + 1e-6
-        return palette.at[number].set(jax.random.choice(jax.random.fold_in(start_key, number), points, p=chances))
+        return palette.at[number].set(jax.random.choice(jax.random.fold_in(key, number), points, p=chances))
 
     def move(_: Array, palette: Array) -> Array:
         members = jax.nn.one_hot(distances(palette).argmin(axis=1), colours).T
         return (members @ points + palette) / (members.sum(axis=1, keepdims=True) + 1)
 
-    palette = jax.lax.fori_loop(1, colours, add, jnp.tile(points[0], (colours, 1)))
-    return jax.lax.fori_loop(0, PALETTE_STEPS, move, palette)
+    def fit(start: Array) -> tuple[Array, Array]:
+        spread = partial(add, key=jax.random.fold_in(start_key, start))
+        palette = jax.lax.fori_loop(1, colours, spread, jnp.tile(points[start], (colours, 1)))
+        palette = jax.lax.fori_loop(0, PALETTE_STEPS, move, palette)
+        return palette, distances(palette).min(axis=1).sum()
+
+    palettes, errors = jax.lax.map(fit, jnp.arange(PALETTE_STARTS))
+    return palettes[errors.argmin()]
 
 
 def region_masks(
@@ -70,3 +78,9 @@ def moments(masks: Float[Array, "regions height width"]) -> Float[Array, "region
         yyy - 3 * y * yy + 2 * y**3,
     )
     return jnp.concatenate([sums[0], x, y, *second, *third])
+
+
+def centroids(shapes: Float[Array, "*batch regions*10"]) -> Float[Array, "*batch regions*2"]:
+    """The part of `moments` that says where each region is."""
+    regions = shapes.shape[-1] // len(POWERS)
+    return shapes[..., regions : 3 * regions]

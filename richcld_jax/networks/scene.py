@@ -32,7 +32,7 @@ class Scene(Decoder):
 
     latent_size: int = inherited(Decoder, "latent_size", 64)
     resolution: int = option(48, "Most pixels a side at which the decoder sees a frame.", least=CELL, most=512)
-    colours: int = option(6, "Coloured regions whose position and shape are measured.", least=1, most=64)
+    colours: int = option(4, "Coloured regions whose position and shape are measured.", least=1, most=64)
     conv_channels: int = option(16, "Channels of the first convolution; the second has twice as many.", least=1)
     decoder_width: int = option(128, "Units in the decoder's hidden layer.", least=2)
 

@@ -90,9 +90,7 @@ def train(
         for warning in report["warnings"]:
             log.warning("Warning: %s.", warning)
         if not report["warnings"]:
-            log.info(
-                "On held-out episodes, the latent keeps %.0f%% of what is predictable.", 100 - 100 * report["missing"]
-            )
+            log.info("Held-out episodes show nothing amiss.")
         if job.folder:
             with job.folder.create("neighbours.png") as file:
                 shown = stacks[::-1][nearest_neighbours(latents[::-1])]  # the held-out ones come last
