@@ -33,7 +33,7 @@ def maze_transitions(
 
     >>> from richcld_jax.envs.layout import load_layout
     >>> data = maze_transitions(jax.random.key(0), load_layout("rooms"), PixelCamera(size=20), transitions=1000)
-    >>> data.frames.shape, int(data.count)
+    >>> data.frames.shape, len(data.actions)
     ((400, 20, 20, 1), 1000)
     """
     walks_key, frames_key = jax.random.split(key)

@@ -74,7 +74,7 @@ class Evidence:
         return [balanced(self.frames[age] - self.frames[age + 1]) for age in range(1, stack)]
 
     def gains(self, known: Rows, *further: Rows, standard_errors: float = 2) -> list[float]:
-        """The share of the change that each of the `further` inputs surely explains, on held-out rows, beyond the known.
+        """The held-out share of the change that each of the `further` inputs surely explains beyond the known.
 
         It is measured in the one direction where the training rows say that it is largest.
         """

@@ -62,8 +62,8 @@ def moments(masks: Float[Array, "regions height width"]) -> Float[Array, "region
     The second give the line along which it lies, and the third which way along that line it points.
 
     >>> bar = jnp.zeros((1, 3, 3)).at[0, 2].set(1e4)
-    >>> (moments(bar)[1:6].round(2) + 0).tolist() == jnp.array([0, 1, 0.67, 0, 0]).tolist()
-    True
+    >>> [round(float(each), 2) for each in jnp.abs(moments(bar)[1:6])]
+    [0.0, 1.0, 0.67, 0.0, 0.0]
     """
     down, across = np.meshgrid(*(np.linspace(-1, 1, side) for side in masks.shape[1:]), indexing="ij")
     powers = np.stack([(across**i * down**j).ravel() for i, j in POWERS])

@@ -9,7 +9,7 @@ from jaxtyping import Float, Shaped
 def shrink(images: Shaped[Any, "*batch height width channels"], size: tuple[int, ...]) -> Float[Any, "..."]:
     """Images of the height and width in `size`, each pixel the mean of the area that it covers. NumPy or JAX.
 
-    >>> shrink(np.arange(6).reshape(2, 3, 1), (1, 2)).ravel().round(2).tolist()
+    >>> [round(float(each), 2) for each in shrink(np.arange(6).reshape(2, 3, 1), (1, 2)).ravel()]
     [1.83, 3.17]
     """
     *batch, height, width, channels = images.shape

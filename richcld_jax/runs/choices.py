@@ -14,8 +14,8 @@ log = logging.getLogger(__name__)
 
 SAMPLES = 256
 CELLS = 16
-# A spot is at most this wide, in cells, as the root mean square of its distance from its centre.
-SPOT_RADIUS = 1.25
+# A spot is small and round, so that its position is all there is to it. Both are in cells.
+SPOT_RADIUS, SPOT_ELONGATION = 2.0, 0.95
 ONE_SPOT = "a frame shows one spot on a still background"
 
 
@@ -73,13 +73,14 @@ def suitable_decoder(shape: tuple[int, ...], frames: Callable[[], np.ndarray]) -
     if min(shape[:2]) < 2 * CELLS:
         return "small", "the images are small"
     sample = frames()
-    if foreground_radius(sample[np.linspace(0, len(sample) - 1, SAMPLES).astype(int)]) < SPOT_RADIUS:
+    radius, elongation = foreground_spread(sample[np.linspace(0, len(sample) - 1, SAMPLES).astype(int)])
+    if radius < SPOT_RADIUS and elongation < SPOT_ELONGATION:
         return "small", ONE_SPOT
     return "scene", "more than one spot changes from frame to frame"
 
 
-def foreground_radius(frames: np.ndarray) -> float:
-    """The spread, in most frames, of the cells that stand out both from the median frame and from the pixel noise."""
+def foreground_spread(frames: np.ndarray) -> np.ndarray:
+    """The radius and the elongation, in most frames, of the cells that stand out from the median frame and the noise."""
     count, height, width, channels = frames.shape
     down, across = height // CELLS, width // CELLS
     cropped = frames[:, : down * CELLS, : across * CELLS].astype(np.float32)
@@ -91,6 +92,8 @@ def foreground_radius(frames: np.ndarray) -> float:
     # Where nothing stands out though something differs, all of the frame is moving.
     stands_out |= ~stands_out.any(axis=1, keepdims=True) & (energy > 0)
     shares = stands_out / np.maximum(stands_out.sum(axis=1, keepdims=True), 1)
-    places = np.indices((CELLS, CELLS)).reshape(2, -1).T
-    variances = (shares @ np.square(places) - np.square(shares @ places)).sum(axis=1)
-    return float(np.sqrt(max(np.quantile(variances, 0.75), 0)))
+    places = np.add.outer(np.arange(CELLS), 1j * np.arange(CELLS)).ravel()
+    offsets = places - (shares @ places)[:, None]
+    # Squaring a complex offset doubles its angle, so those of a round shape cancel.
+    spreads = (shares * np.abs(offsets) ** 2).sum(axis=1), np.abs((shares * offsets**2).sum(axis=1))
+    return np.sqrt(np.quantile(spreads, 0.75, axis=1))

@@ -142,7 +142,7 @@ def write_dataset(folder: RunFolder, shards: Shards, origin: dict[str, Any], bar
     if np.size(played[0].get("state", ())):
         (folder.path / "states").mkdir(exist_ok=True)
         with folder.create("states/episodes.hdf5") as file:
-            write_shard(file, as_episodes(played, "state"), {}, origin)
+            write_shard(file, as_episodes(played, "state"), {}, {})
     summary = {"episodes": len(played), "transitions": steps_in(played), "mean_return": mean_return(played)}
     folder.write_json("metrics.json", summary)
     (folder.path / UNFINISHED).unlink()

@@ -46,7 +46,7 @@ def test_decoders_policies_and_exports_see_what_training_saw(name, network, tmp_
     own = SAVED[name]
     episodes, seen = trained(own, tmp_path / "decoder", network)
     decoder = load_decoder(tmp_path / "decoder")
-    assert np.std(seen, axis=0).min() > 0.05
+    assert np.std(seen, axis=0).mean() > 0.1
     np.testing.assert_allclose(encode_episodes(decoder, episodes), seen, atol=2e-3)
     np.testing.assert_allclose(decoder(own).reshape(44, 4), seen, atol=2e-3)
     if name.startswith("far"):

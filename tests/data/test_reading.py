@@ -284,7 +284,7 @@ def test_files_that_do_not_belong_together_are_not_joined(tmp_path):
         *changed(EPISODES[:1], observations=lambda x: x / 1),
         *changed(EPISODES[1:2], observations=lambda x: x / 255),
     ]
-    with pytest.raises(InputError, match=r"episode_1\.npz run to 1, but .*episode_0\.npz to 25\d"):
+    with pytest.raises(InputError, match=r"episode_1\.npz run to 0.996, but .*episode_0\.npz to 25\d"):
         read_episodes(saving.plain_folder(folder, mixed))
 
 

@@ -21,12 +21,13 @@ def test_transitions_line_up_within_episodes():
     assert data.terminals.tolist() == [False, False, True]
 
 
-def test_training_draws_every_transition_but_the_held_out_ones():
+def test_training_draws_every_transition_but_the_held_out_ones_and_those_that_share_their_frames():
     data = drift_episodes(episodes=8, steps=25).transitions()
     rows, present = data.held_out(64)
     held_out, drawn = set(rows[present].tolist()), set(data.sample(KEY, (10_000,)).tolist())
-    assert len(held_out) == 25
-    assert drawn == set(range(200)) - held_out
+    assert len(held_out) == 20
+    touching = {row + step for row in held_out for step in (-1, 1) if (row + step) // 25 == row // 25}
+    assert drawn == set(range(200)) - held_out - touching
 
 
 def test_inputs_are_standardised_and_a_constant_coordinate_is_harmless():
@@ -62,7 +63,7 @@ def test_no_held_out_frame_is_trained_on(lengths, stack):
     assert not first & second
     assert len(set(order[:used])) == used
     assert 0.1 * count <= held_out <= 0.2 * count + 2
-    assert used >= 0.8 * count
+    assert count - used <= 2 * stack * 5  # both ends of a few stretches
 
 
 def test_a_row_that_was_drawn_twice_is_held_out_once():
