@@ -16,10 +16,10 @@ from benchmarks.timing import Cases, Row, measure_on_host
 from richcld_jax.data.reading import read_episodes
 from richcld_jax.objectives import BCRL
 from richcld_jax.objectives.condensing import scaled_for
+from richcld_jax.runs import checkpoints
 from richcld_jax.runs.catalogue import BUILT_IN
 from richcld_jax.runs.encode import encode_episodes
 from richcld_jax.runs.trained import TrainedDecoder
-from richcld_jax.storage import checkpoints
 
 FRAMES, SHAPE = {"small": 2000, "large": 20_000}, (64, 64, 3)
 WRITERS: dict[str, Callable[..., Path]] = {

@@ -5,7 +5,7 @@ from pathlib import Path
 from richcld_jax.cli.flags import Flags
 from richcld_jax.cli.loading import add_trust_flag
 from richcld_jax.runs.collect import Collection, collect
-from richcld_jax.storage.folder import to_json
+from richcld_jax.runs.folder import to_json
 
 
 def main(flags: Flags) -> None:

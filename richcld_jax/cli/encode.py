@@ -10,8 +10,8 @@ from richcld_jax.cli.flags import Flags
 from richcld_jax.cli.loading import add_run_flag, read_run
 from richcld_jax.errors import InputError
 from richcld_jax.runs.encode import encode_episodes
+from richcld_jax.runs.folder import replacing
 from richcld_jax.runs.host import describe_devices
-from richcld_jax.storage.folder import replacing
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from richcld_jax.cli.flags import Flags
 from richcld_jax.cli.loading import add_run_flag, read_run
 from richcld_jax.data.conventions import Reading
 from richcld_jax.data.labels import read_labels
+from richcld_jax.runs.folder import to_json
 from richcld_jax.runs.probe import Probing, probe
-from richcld_jax.storage.folder import to_json
 
 
 def main(flags: Flags) -> None:

@@ -6,9 +6,9 @@ from richcld_jax.cli import training
 from richcld_jax.cli.datasets import add_data_flags, data_flags, read_data
 from richcld_jax.cli.flags import Flags
 from richcld_jax.runs.choices import Choices
+from richcld_jax.runs.folder import RECORD, read_record
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.train import TrainRun, train
-from richcld_jax.storage.folder import RECORD, read_record
 
 UNSHRUNK = 2**16
 

@@ -11,9 +11,9 @@ from richcld_jax.objectives import BCRLPlus, Objective, Sum
 from richcld_jax.options import options_of
 from richcld_jax.runs.catalogue import BUILT_IN, find_class, name_of, term_flags
 from richcld_jax.runs.choices import Choices
+from richcld_jax.runs.folder import is_writer, to_json
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.objective_names import is_sum, parse_terms
-from richcld_jax.storage.folder import is_writer, to_json
 
 
 def add_run_flags(flags: Flags, default_out: str) -> None:

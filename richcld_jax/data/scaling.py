@@ -84,7 +84,8 @@ class Scaling(struct.PyTreeNode):
             return f"these lie {distance:.3g} deviations from its mean" * bool(distance > MOST_DEVIATIONS)
         if self.form.bounds:
             least, most = self.form.bounds
-            margin = (most - least) * (0.1 if self.form.bounds == (0, 255) else 0.5)
+            # Bytes cannot leave their range, but floats may have a wider one than training happened to see.
+            margin = 0.1 * min(255, float(high) - float(low)) if self.form.bounds == (0, 255) else (most - least) / 2
             lacks_negatives = low >= 0 and np.median(mean) < -0.1 * (most - least)
             if low < least - margin or high > most + margin or (lacks_negatives and high):
                 ends = np.array([low, high, least, most], float) / self.form.unit

@@ -38,11 +38,11 @@ from richcld_jax.options import check_options, option
 from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import describe_fields, flags_of, tree_digest
 from richcld_jax.runs.compiling import quick_jit
+from richcld_jax.runs.folder import RECORD, RunFolder, read_record
+from richcld_jax.runs.history import recording
 from richcld_jax.runs.learning import plan_folders
 from richcld_jax.runs.policies import load_policy
 from richcld_jax.runs.tasks import TASK_HELP, task_flag, task_layout
-from richcld_jax.storage.folder import RECORD, RunFolder, read_record
-from richcld_jax.storage.history import recording
 
 POLICIES = ("medium", "random")
 AT_ONCE = 4

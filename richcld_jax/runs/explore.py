@@ -12,18 +12,18 @@ from richcld_jax.control.evaluation import evaluate
 from richcld_jax.control.policy import BallPolicy, Mixture
 from richcld_jax.control.replay import Replay
 from richcld_jax.errors import InputError
+from richcld_jax.runs import checkpoints
 from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import describe, describe_fields, flags_of, name_of, tree_digest
 from richcld_jax.runs.compiling import quick_jit
 from richcld_jax.runs.explore_files import draw, save_episodes
+from richcld_jax.runs.folder import RunFolder, read_record
+from richcld_jax.runs.history import Row
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.learning import Out, Seed, claimed, plan_folders
 from richcld_jax.runs.loop import Job, run_jobs
 from richcld_jax.runs.tasks import task_flag
 from richcld_jax.runs.worlds import Task
-from richcld_jax.storage import checkpoints
-from richcld_jax.storage.folder import RunFolder, read_record
-from richcld_jax.storage.history import Row
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from richcld_jax.envs import Maze
 from richcld_jax.envs.maze_data import uniform_views
 from richcld_jax.envs.rollouts import rollouts
 from richcld_jax.runs.compiling import quick_jit
-from richcld_jax.storage.folder import RunFolder
-from richcld_jax.storage.history import Row
+from richcld_jax.runs.folder import RunFolder
+from richcld_jax.runs.history import Row
 
 DRAWN_PATHS, DRAWN_VALUES = 20, 5000
 

@@ -16,11 +16,11 @@ from richcld_jax.errors import InputError
 from richcld_jax.objectives import Objective, State
 from richcld_jax.objectives.condensing import condense, scaled_for
 from richcld_jax.runs.catalogue import describe
+from richcld_jax.runs.folder import RunFolder
+from richcld_jax.runs.history import Row
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.loop import Job, run_jobs
 from richcld_jax.runs.trained import TrainedDecoder
-from richcld_jax.storage.folder import RunFolder
-from richcld_jax.storage.history import Row
 
 Seed: TypeAlias = int | Sequence[int]
 Out: TypeAlias = str | os.PathLike | None

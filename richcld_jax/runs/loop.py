@@ -14,12 +14,12 @@ from tqdm import tqdm
 
 from richcld_jax import trees
 from richcld_jax.errors import DivergedError, InputError
+from richcld_jax.runs import checkpoints
 from richcld_jax.runs.batching import Algorithm, Batch
+from richcld_jax.runs.folder import RunFolder, is_writer
+from richcld_jax.runs.history import Row, recording
 from richcld_jax.runs.host import Host, across_processes
 from richcld_jax.runs.interrupts import deferred_signals
-from richcld_jax.storage import checkpoints
-from richcld_jax.storage.folder import RunFolder, is_writer
-from richcld_jax.storage.history import Row, recording
 
 log = logging.getLogger(__name__)
 SHOWN = ("loss", "gap", "mean_return", "success_rate")

@@ -26,13 +26,13 @@ from richcld_jax.networks import Identity
 from richcld_jax.options import check_options, option
 from richcld_jax.runs.catalogue import describe, describe_fields, flags_of, tree_digest
 from richcld_jax.runs.encode import encode_episodes
+from richcld_jax.runs.history import Row
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.learning import Out, Seed, claimed, plan_folders
 from richcld_jax.runs.loop import Job, run_jobs
 from richcld_jax.runs.tasks import TASK_HELP, task_flag, task_layout
 from richcld_jax.runs.trained import TrainedDecoder
 from richcld_jax.runs.trials import MazeTrial, SimulatorTrial, Trial
-from richcld_jax.storage.history import Row
 
 OfflineLearner: TypeAlias = BC | LatentFQI
 ALGORITHMS: dict[str, type[OfflineLearner]] = {"td3_bc": TD3BC, "fqi": LatentFQI, "bc": BC}

@@ -23,9 +23,9 @@ from richcld_jax.data.store import SWEEP_BATCH, join
 from richcld_jax.errors import InputError, one_line
 from richcld_jax.networks.decoders import Params, decode
 from richcld_jax.networks.front_end import split_front_end, waves_of
+from richcld_jax.runs import checkpoints
 from richcld_jax.runs.catalogue import build_decoder
-from richcld_jax.storage import checkpoints
-from richcld_jax.storage.folder import read_record
+from richcld_jax.runs.folder import read_record
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,7 @@ from richcld_jax.errors import InputError
 from richcld_jax.evaluation.playing import Played, act, acting, joined, mean_return, observed_column, play, pushed
 from richcld_jax.networks.resizing import shrink
 from richcld_jax.runs.batching import side_key
-from richcld_jax.storage.folder import RunFolder
+from richcld_jax.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import pytest
 
 from richcld_jax.cli.flag_files import expand_flagfiles
 from richcld_jax.errors import InputError
-from richcld_jax.storage.folder import RunFolder
+from richcld_jax.runs.folder import RunFolder
 
 
 @pytest.fixture(autouse=True)

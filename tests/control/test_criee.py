@@ -114,3 +114,13 @@ def test_actions_that_no_small_grid_covers_are_refused(space, cause):
 
     with pytest.raises(InputError, match=cause):
         World.create(Odd())
+
+
+def test_a_lucky_trial_is_measured_again():
+    criee = SMALL.replace(episodes=96, round_batches=4, greedy_batches=2, trial_batches=1, round_iterations=0)
+    world, step = World.create(Lock(4)), jax.jit(CRIEE.step)
+    state, _ = step(criee, jax.jit(CRIEE.init)(criee, KEY, world), world, KEY)
+    lucky = state.greedy.replace(trial_return=jax.numpy.float32(100), trials=jax.numpy.array(1))
+    state, _ = step(criee, state.replace(greedy=lucky), world, jax.random.key(1))
+    assert state.greedy.trials == 2
+    assert state.greedy.trial_return == pytest.approx((100 + state.replay.returns[48:56].mean()) / 2)

@@ -23,6 +23,8 @@ FRAMES, ACTIONS, STATES = discs(episodes=4, steps=10, side=24)
 SAVED = {
     "bytes": FRAMES,
     "unit floats": (FRAMES / 255).astype(np.float32),
+    "dark floats": (245 - FRAMES.clip(max=245)) / 255,
+    "dark bytes": 245 - FRAMES.clip(max=245),
     "signed floats": FRAMES / -127.5 + 1,
     "channels first": np.moveaxis(FRAMES / 255, -1, 2),
     "large": FRAMES.repeat(2, axis=2).repeat(3, axis=3),
@@ -66,6 +68,8 @@ def test_decoders_policies_and_exports_see_what_training_saw(name, network, tmp_
     [
         ("unit floats", FRAMES / 127.5 - 1),
         ("unit floats", FRAMES / 1),
+        ("dark floats", SAVED["dark floats"] * 2 - 1),
+        ("dark bytes", SAVED["dark floats"] * 2 - 1),
         ("bytes", FRAMES / 255.3),
         ("signed floats", FRAMES),
         ("signed floats", 1 - FRAMES / 255.3),

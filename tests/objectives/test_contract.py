@@ -9,8 +9,8 @@ from richcld_jax import trees
 from richcld_jax.data.reading import episodes_from_arrays
 from richcld_jax.networks import MLP, decode
 from richcld_jax.objectives import BCRL, BCRLPlus, Contrastive, Inverse, Random, Sum
+from richcld_jax.runs import checkpoints
 from richcld_jax.runs.catalogue import BUILT_IN
-from richcld_jax.storage import checkpoints
 from tests.probes import drift, explained
 
 SMALL = {"decoder": MLP(latent_size=4, decoder_width=32), "batch_size": 64, "learning_rate": 3e-3}

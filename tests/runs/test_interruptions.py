@@ -12,8 +12,8 @@ import chex
 import numpy as np
 import pytest
 
+from richcld_jax.runs import checkpoints
 from richcld_jax.runs.trained import load_decoder
-from richcld_jax.storage import checkpoints
 from tests.probes import TINY_FLAGS, drift
 
 ITERATIONS = 30

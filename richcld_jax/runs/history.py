@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from richcld_jax.storage.folder import RunFolder, is_writer, to_json
+from richcld_jax.runs.folder import RunFolder, is_writer, to_json
 
 Row: TypeAlias = dict[str, float]
 

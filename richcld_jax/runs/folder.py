@@ -15,7 +15,7 @@ import jax
 from flax.traverse_util import flatten_dict
 
 from richcld_jax.errors import InputError, one_line
-from richcld_jax.storage import checkpoints
+from richcld_jax.runs import checkpoints
 from richcld_jax.storage.migrations import LATER_SETTINGS
 
 FORMAT_VERSION = 2

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from richcld_jax.errors import DivergedError, InputError, RichCLDError
+from richcld_jax.runs import checkpoints
+from richcld_jax.runs.folder import read_record
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.train import TrainRun, train
-from richcld_jax.storage import checkpoints
-from richcld_jax.storage.folder import read_record
 from tests.probes import TINY, drift_episodes
 
 ARRAYS = {"weights": np.random.default_rng(0).random(20_000, np.float32)}
