@@ -23,7 +23,7 @@ def on_data(frames: int, *arguments: str) -> Row:
 
 ON_DATA = {
     "inspect": [],
-    "train": ["--decoder=small", "--iterations=10"],
+    "train": ["--decoder=small", "--objective=bcrl", "--stack=1", "--iterations=10"],
     "encode": ["--out=latents.npy", "--run"],
     "offline": ["--iterations=1", "--run"],
 }

@@ -10,8 +10,8 @@ from benchmarks.timing import Cases, Row, Work, measure
 from richcld_jax import losses
 from richcld_jax.data.store import Transitions
 from richcld_jax.envs import load_layout, maze_transitions
-from richcld_jax.networks import Conv, Mixer
-from richcld_jax.objectives import BCRL, State
+from richcld_jax.networks import Conv, Mixer, Scene
+from richcld_jax.objectives import BCRL, BCRLPlus, State
 from richcld_jax.objectives.condensing import AnyObjective, condense
 from richcld_jax.runs.catalogue import BUILT_IN
 
@@ -81,6 +81,14 @@ def baseline(cls: type, size: str) -> Row:
     return measure(type(objective).step, (objective, state, data, jax.random.key(KEY)))
 
 
+def default_iteration(stack: int) -> Row:
+    """One of `richcld train` on 84-pixel frames."""
+    objective, data = condense(BCRLPlus(Scene()), random_episodes(20_000, (84, 84, 3)).transitions(stack))
+    key = jax.random.key(KEY)
+    state, _ = jax.jit(objective.step)(jax.jit(objective.init)(key, data), data, key)
+    return measure(BCRLPlus.step, (objective, state, data, key))
+
+
 def loss_gradient(transitions: int, discriminators: int) -> Row:
     def loss(predictions: jax.Array, targets: jax.Array) -> jax.Array:
         return jax.vmap(losses.decoder_loss, (0, 0, None))(predictions, targets, jnp.ones(discriminators, bool)).mean()
@@ -101,6 +109,7 @@ CASES: Cases = {
     "training_iteration": table_1,
     "table2_decoder_step": partial(table_2, 125),
     "table2_one_discriminator": partial(table_2, 1),
+    **{f"train_iteration_stack_{stack}": partial(default_iteration, stack) for stack in (1, 3)},
     "losses_small": partial(loss_gradient, 100, 3),
     "losses_large": partial(loss_gradient, 10_000, 60),
     **{

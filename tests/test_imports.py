@@ -6,7 +6,7 @@ from pathlib import Path
 import richcld_jax
 
 LAYERS = (
-    "errors options blocks trees optimiser losses networks cover pseudobackup data envs objectives "
+    "errors logs options blocks trees optimiser losses networks cover pseudobackup data envs objectives "
     "control theory analysis storage evaluation collection runs cli __main__"
 )
 

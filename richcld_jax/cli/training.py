@@ -13,6 +13,7 @@ from richcld_jax.runs.catalogue import BUILT_IN, find_class, name_of, term_flags
 from richcld_jax.runs.choices import Choices
 from richcld_jax.runs.folder import is_writer, to_json
 from richcld_jax.runs.host import Host
+from richcld_jax.runs.learning import checked_seeds
 from richcld_jax.runs.objective_names import is_sum, parse_terms
 
 
@@ -74,6 +75,7 @@ def run_arguments(flags: Flags, name: str) -> dict[str, Any]:
         out = f"runs/{name}"
     else:
         seed, out = flags["seed"], f"runs/{name}-seed{flags['seed']}"
+    checked_seeds(seed)
     return {"seed": seed, "out": Path(flags["out"] or out).expanduser(), "host": flags.build(Host)}
 
 

@@ -1,9 +1,6 @@
 """dm_control's tasks behind Gymnasium's API, set up as in V-D4RL. They need the extra `locomotion`."""
 
 import importlib.util
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -13,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from richcld_jax.errors import InputError, RichCLDError, one_line
+from richcld_jax.logs import muting
 
 QUALITIES = ("full", "plain")
 ACTION_REPEAT, EPISODE_STEPS = 2, 500
@@ -101,20 +99,8 @@ def load(task: str) -> Any:
     if name not in suite.TASKS_BY_DOMAIN[domain]:
         raise InputError(f"dm_control's {domain} has no task {name!r}, only {', '.join(suite.TASKS_BY_DOMAIN[domain])}")
     # MuJoCo warns of what is deprecated in dm_control's own models, which no user can mend.
-    with _quiet("absl"):
+    with muting("absl", "deprecated"):
         return suite.load(domain, name, {"random": 0})
-
-
-@contextmanager
-def _quiet(logger: str) -> Iterator[None]:
-    def is_grave(record: logging.LogRecord) -> bool:
-        return "deprecated" not in record.getMessage()
-
-    logging.getLogger(logger).addFilter(is_grave)
-    try:
-        yield
-    finally:
-        logging.getLogger(logger).removeFilter(is_grave)
 
 
 def mujoco_version() -> str:

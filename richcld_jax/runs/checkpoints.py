@@ -13,6 +13,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from richcld_jax.errors import InputError, RichCLDError, one_line
+from richcld_jax.logs import muting
 from richcld_jax.storage.migrations import migrated
 from richcld_jax.trees import Tree
 
@@ -29,7 +30,8 @@ def save(run: Path, iteration: int, tree: Any) -> None:
         # orbax refuses empty arrays; `fill` restores them.
         arrays = {name: array for name, array in _flatten(tree).items() if array.size}
         try:
-            with _checkpointer() as checkpointer:
+            # orbax logs the traceback of every thread that a failure reaches.
+            with muting("absl", "raised an exception"), _checkpointer() as checkpointer:
                 checkpointer.save(target, arrays | {CHECKSUM: _checksum(arrays)})
         except Exception as error:  # tensorstore's failures arrive as bare Exceptions
             cause = re.search(r"No space left on device|File too large|Disk quota exceeded", str(error))

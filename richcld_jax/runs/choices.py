@@ -80,7 +80,7 @@ def suitable_decoder(shape: tuple[int, ...], frames: Callable[[], np.ndarray]) -
 
 
 def foreground_spread(frames: np.ndarray) -> np.ndarray:
-    """The radius and the elongation, in most frames, of the cells that stand out from the median frame and the noise."""
+    """The radius and the elongation, in most frames, of what stands out from the median frame and the noise."""
     count, height, width, channels = frames.shape
     down, across = height // CELLS, width // CELLS
     cropped = frames[:, : down * CELLS, : across * CELLS].astype(np.float32)

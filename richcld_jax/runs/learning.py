@@ -34,6 +34,15 @@ class Result:
     history: list[Row]
 
 
+def checked_seeds(seed: Seed) -> list[int]:
+    seeds = [int(each) for each in seed] if isinstance(seed, Sequence) else [int(seed)]
+    if len(seeds) > MOST_SEEDS:
+        raise InputError(f"at most {MOST_SEEDS} seeds run at once, not {len(seeds):,}")
+    if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= each < 2**32 for each in seeds):
+        raise InputError(f"seeds must be distinct whole numbers from 0 to 2**32 - 1, not {seed}")
+    return seeds
+
+
 def plan_folders(
     out: Out,
     seed: Seed,
@@ -44,11 +53,7 @@ def plan_folders(
     iteration_cost: int = 1,
 ) -> dict[int, RunFolder | None]:
     """The checked folder of each seed: `out` itself for one seed, and `out/seed_N` for a sequence of them."""
-    seeds = [int(each) for each in seed] if isinstance(seed, Sequence) else [int(seed)]
-    if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= each < 2**32 for each in seeds):
-        raise InputError(f"seeds must be distinct whole numbers from 0 to 2**32 - 1, not {seed}")
-    if len(seeds) > MOST_SEEDS:
-        raise InputError(f"at most {MOST_SEEDS} seeds run at once, not {len(seeds):,}")
+    seeds = checked_seeds(seed)
     if out is None:
         return dict.fromkeys(seeds)
     folders = {}

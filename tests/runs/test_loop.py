@@ -11,8 +11,9 @@ from richcld_jax.control.td3_bc import TD3BC
 from richcld_jax.control.world import World
 from richcld_jax.envs import Lock
 from richcld_jax.errors import DivergedError, InputError
-from richcld_jax.networks import Conv, Mixer
-from richcld_jax.objectives import BCRL, Contrastive, PCLaSt, Sum
+from richcld_jax.networks import Conv, Mixer, Scene
+from richcld_jax.objectives import BCRL, BCRLPlus, Contrastive, PCLaSt, Sum
+from richcld_jax.objectives.condensing import scaled_for
 from richcld_jax.runs.batching import Batch
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.loop import Job, run_jobs
@@ -51,10 +52,11 @@ def images():
     [
         (TINY.replace(decoder=Conv(4, 2, mixed_precision=True)), images),
         (Sum(Mixer(), terms=((1.0, PCLaSt()), (1.0, Contrastive()))), images),
+        (BCRLPlus(Scene(), check_size=32), lambda: scaled_for(Scene(), images())),
         (CRIEE(objective=TINY, horizon=3, episodes=100), lambda: World.create(Lock(3))),
         (TD3BC(), EPISODES.transitions),
     ],
-    ids=["bcrl", "baselines", "criee", "td3_bc"],
+    ids=["bcrl", "baselines", "bcrl_plus", "criee", "td3_bc"],
 )
 def test_an_iteration_lowers_for_gpus_and_tpus(algorithm, make_data):
     data, key = make_data(), jax.random.key(0)

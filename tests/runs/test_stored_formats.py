@@ -8,6 +8,8 @@ import jax
 import numpy as np
 import pytest
 
+from richcld_jax.data.labels import read_labels
+from richcld_jax.data.reading import read_episodes
 from richcld_jax.runs.policies import load_mixture, load_policy
 from richcld_jax.runs.trained import load_decoder
 
@@ -50,3 +52,19 @@ def test_a_stored_exploration_continues(richcld):
     shutil.copytree(STORED / "lock", "run")
     status, output, errors = richcld("explore", "--flagfile=run/flags.txt", "--episodes=220", "--out=run")
     assert (status, "after iteration 10" in errors, json.loads(output)["episodes"]) == (0, True, 220)
+
+
+def test_a_stored_collection_reads_and_can_be_drawn_again(richcld):
+    episodes, positions = read_episodes(STORED / "collected"), read_labels(STORED / "collected")
+    np.testing.assert_array_equal(read_episodes(STORED / "collected/states").frames, positions)
+    assert richcld("collect", "--task=hallway", f"--states_from={STORED / 'collected'}", "--out=again")[0] == 0
+    assert read_episodes("again").digest() == episodes.digest()
+
+
+def test_a_stored_offline_policy_acts_as_it_did_and_continues(richcld):
+    data = STORED / "collected/states"
+    chosen = jax.vmap(load_policy(STORED / "td3_bc"), (None, 0))(jax.random.key(0), read_episodes(data).frames)
+    np.testing.assert_allclose(chosen, np.load(STORED / "td3_bc/chosen.npy"), atol=1e-5)
+    shutil.copytree(STORED / "td3_bc", "run")
+    status, _, errors = richcld("offline", "--flagfile=run/flags.txt", f"--data={data}", "--iterations=2", "--out=run")
+    assert (status, "after iteration 1" in errors) == (0, True)
