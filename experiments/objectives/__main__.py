@@ -27,12 +27,12 @@ from richcld_jax.networks import Small, decode
 from richcld_jax.networks.front_end import split_front_end, waves_of
 from richcld_jax.objectives import BCRL, Objective
 from richcld_jax.objectives.condensing import condense
-from richcld_jax.runs.catalogue import BUILT_IN
 from richcld_jax.runs.host import Host
 from richcld_jax.runs.loop import Job, run_jobs
 from richcld_jax.runs.maze import MazeRun, maze_keys, scored_points
 
-ENTRIES = {name: [f"--objective={name}"] for name in BUILT_IN["objective"]} | ABLATIONS
+COMPARED = "bcrl", "pclast", "contrastive", "inverse", "random"
+ENTRIES = {name: [f"--objective={name}"] for name in COMPARED} | ABLATIONS
 ENTRIES["bcrl"] = ["--threshold=0"]
 for name in ("inverse", "pclast"):  # one frame shows the whole state of a maze, and a single step then does best
     ENTRIES[name].append("--most_gap=1")
@@ -132,7 +132,7 @@ def main(_: list[str]) -> None:
     # The race passes through the table's length, so the table can reuse its runs.
     raced, rows = race() if "race" in PARTS.value else [], []
     for observation in OBSERVATIONS.value if "table" in PARTS.value else ():
-        names = [*BUILT_IN["objective"], *["bcrl_control"] * bool(CAMERAS[observation].distractors)]
+        names = [*COMPARED, *["bcrl_control"] * bool(CAMERAS[observation].distractors)]
         rows += compare(observation, names, LENGTHS[observation])
     rows += raced
     rows += compare("pixel", ["bcrl", *ABLATIONS], 1) if "ablations" in PARTS.value else []

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -15,8 +15,7 @@ from tqdm import tqdm
 
 from richcld_jax.collection.mazes import HORIZON, maze_episodes
 from richcld_jax.collection.medium import check_trainable, medium_policy
-from richcld_jax.collection.shards import SHARD_FRAMES, collected_episodes, drawn_shards, played_shards, steps_in
-from richcld_jax.data.collected import read_shard, write_shard
+from richcld_jax.collection.shards import SHARD_FRAMES, collected_episodes, drawn_shards, played_shards
 from richcld_jax.data.discovery import UNFINISHED, data_files
 from richcld_jax.envs import Layout
 from richcld_jax.envs.cameras import CAMERAS
@@ -28,15 +27,14 @@ from richcld_jax.evaluation.playing import (
     Act,
     Played,
     acting,
-    as_episodes,
     check_actions,
     joined,
-    mean_return,
     observed_column,
 )
 from richcld_jax.options import check_options, option
 from richcld_jax.runs.batching import side_key
 from richcld_jax.runs.catalogue import describe_fields, flags_of, tree_digest
+from richcld_jax.runs.collect_files import Shards, write_dataset
 from richcld_jax.runs.compiling import quick_jit
 from richcld_jax.runs.folder import RECORD, RunFolder, read_record
 from richcld_jax.runs.history import recording
@@ -47,9 +45,6 @@ from richcld_jax.runs.tasks import TASK_HELP, task_flag, task_layout
 POLICIES = ("medium", "random")
 AT_ONCE = 4
 HALF_RETURN = 500.0  # every dm_control task's best is 1,000
-
-Shards: TypeAlias = Callable[[RunFolder, int, int], Iterator[list[Played]]]
-"""Takes the folder, and how many shards and transitions it already holds, and gives the shards that are left."""
 
 
 @dataclass(frozen=True)
@@ -120,32 +115,6 @@ def collect(
         if (folder.path / UNFINISHED).exists() or not (folder.path / "metrics.json").exists():
             write_dataset(folder, shards, origin, tqdm(total=run.frames, unit="frame", disable=not progress))
         return json.loads((folder.path / "metrics.json").read_bytes())
-
-
-def write_dataset(folder: RunFolder, shards: Shards, origin: dict[str, Any], bar: tqdm) -> None:
-    """Writes the shards that are not there yet, then the same episodes with their states as observations."""
-    (folder.path / UNFINISHED).touch()
-    written = [file for file in data_files(folder.path, unfinished=True) if file.name.startswith("shard_")]
-    played = [episode for file in written for episode in read_shard(file)]
-    if played and "state" not in played[0] and (folder.path / "states").exists():
-        raise InputError(f"{folder.path} was left unfinished in another layout: choose another --out")
-    with bar:
-        bar.update(steps_in(played))
-        for number, shard in enumerate(shards(folder, len(written), steps_in(played)), len(written)):
-            beside = {
-                key: joined(shard, key) for key in ("state", "physics_state", "seed") if np.size(shard[0].get(key, ()))
-            }
-            with folder.create(f"shard_{number:03}.hdf5") as file:
-                write_shard(file, as_episodes(shard, "frames"), beside, origin)
-            played += [{key: episode[key] for key in episode.keys() - {"frames"}} for episode in shard]
-            bar.update(steps_in(shard))
-    if np.size(played[0].get("state", ())):
-        (folder.path / "states").mkdir(exist_ok=True)
-        with folder.create("states/episodes.hdf5") as file:
-            write_shard(file, as_episodes(played, "state"), {}, {})
-    summary = {"episodes": len(played), "transitions": steps_in(played), "mean_return": mean_return(played)}
-    folder.write_json("metrics.json", summary)
-    (folder.path / UNFINISHED).unlink()
 
 
 def simulator_shards(
