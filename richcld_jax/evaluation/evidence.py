@@ -106,19 +106,13 @@ class Evidence:
         """What the action of the step before, of this step and of the next explain of this step's change."""
         # What an action does depends on the state.
         states = np.column_stack([np.ones(len(self.change)), balanced(self.places[1][:, -MOST_PLACES:])])
-        effects = (
-            (states[:, :, None] * balanced(self.action_features(lag))[:, None]).reshape(len(states), -1)[
-                :, : self.fitted // 4
-            ]
-            for lag in LAGS
-        )
-        return dict(
-            zip(
-                LAGS,
-                self.gains(np.hstack([expanded(self.frames[1]), *self.history(MOST_STACK)]), *effects),
-                strict=True,
-            )
-        )
+        states = states[:, : max(1, self.fitted // 4 // self.actions.shape[2])]  # far fewer products than rows
+
+        def effects(lag: int) -> Rows:
+            return (states[:, :, None] * balanced(self.action_features(lag))[:, None]).reshape(len(states), -1)
+
+        known = np.hstack([expanded(self.frames[1]), *self.history(MOST_STACK)])
+        return dict(zip(LAGS, self.gains(known, *map(effects, LAGS)), strict=True))
 
 
 def describe(episodes: Episodes, starts: Int[np.ndarray, "steps"], frames: Int[np.ndarray, "count"]) -> np.ndarray:

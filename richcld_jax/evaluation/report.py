@@ -22,9 +22,8 @@ def judge(evidence: Evidence | None, stack: int, latents: Rows, untrained: Rows)
     def explained(inputs: Rows, places: Rows) -> Float[np.ndarray, "places"]:
         deviations = (places - places[:fitted].mean(axis=0)) / (places.std(axis=0) + 1e-3 * places.std() + 1e-30)
         errors = np.square(residuals(expanded(inputs), deviations, fitted)[fitted:]).mean(axis=0)
-        return np.maximum(np.square(deviations[fitted:]).mean(axis=0) - errors, 0) / (
-            np.square(deviations[fitted:]).mean(axis=0) + 0.01
-        )
+        spread = np.square(deviations[fitted:]).mean(axis=0)
+        return np.maximum(spread - errors, 0) / (spread + 0.01)
 
     # A place counts by how well it can be predicted: that of a thing can, and that of a few stray pixels cannot.
     predictable = explained(balanced(now, evidence.action_features()), following)
@@ -38,13 +37,9 @@ def judge(evidence: Evidence | None, stack: int, latents: Rows, untrained: Rows)
     }
     warnings = [history_warning(evidence, stack), action_warning(evidence)]
     if ours.max() > MOST_MISSING:
-        warnings += [
-            f"something predictable is missing from the latent, which lacks {ours.max():.0%} of where one thing is"
-        ]
+        warnings += [f"something predictable is missing from the latent: {ours.max():.0%} of where one thing is"]
     if predictable.max() < LEAST_PREDICTABLE:
-        warnings += [
-            "nothing in the next observation can be predicted, so the latent is no better than an untrained one"
-        ]
+        warnings += ["nothing in the next observation can be predicted: the latent is no better than an untrained one"]
     elif np.allclose(latents, untrained, atol=1e-3 * untrained.std()):
         warnings += ["the latent is no better than an untrained one: training has not changed it"]
     elif ours.mean() > max((1 - LEAST_PROGRESS) * theirs.mean(), NOTHING_MISSING):

@@ -1,5 +1,6 @@
 """Shrinking images. The reader on the host and a loaded decoder on the device share this code, so they agree."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ def shrink(images: Shaped[Any, "*batch height width channels"], size: tuple[int,
     """
     *batch, height, width, channels = images.shape
     rows = area_weights(height, size[0]) @ images.reshape(-1, height, width * channels).astype(np.float32)
-    # Multiplying the channels by an identity costs far less than moving them out of the way.
-    across = np.kron(area_weights(width, size[1]).T, np.eye(channels, dtype=np.float32))
-    return (rows.reshape(-1, width * channels) @ across).reshape(*batch, *size[:2], channels)
+    return (rows.reshape(-1, width * channels) @ area_weights(width, size[1], channels).T).reshape(
+        *batch, *size[:2], channels
+    )
 
 
-def area_weights(old: int, new: int) -> Float[np.ndarray, "new old"]:
+@lru_cache(maxsize=8)
+def area_weights(old: int, new: int, channels: int = 1) -> Float[np.ndarray, "new*channels old*channels"]:
     """The share that each old pixel has in each new one."""
     covered = np.clip(np.linspace(0, old, new + 1)[:, None] - np.arange(old), 0, 1)
-    return (np.diff(covered, axis=0) * new / old).astype(np.float32)
+    # Multiplying the channels by an identity costs far less than moving them out of the way.
+    return np.kron(np.diff(covered, axis=0) * new / old, np.eye(channels)).astype(np.float32)

@@ -30,6 +30,7 @@ from richcld_jax.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
+AT_ONCE = 10  # each simulator has a renderer of its own
 VIDEO_STEPS, VIDEO_SIDE, VIDEO_MILLISECONDS, DRAWN_PATHS = 150, 252, 40, 20
 COMPARED_FRAMES, COMPARED_BLOCKS, SAME_STATE_LEVELS, FIRST_FRAME_LEVELS = 8, 6, 1.0, 6.0
 
@@ -52,7 +53,8 @@ class SimulatorTrial:
             raise InputError(f"the data was collected in {origin['task']}, not in {task}")
         side = max(data.form.sides or shape[:2]) if len(shape) == 3 else View.size
         view = View(side, origin.get("quality", View.quality), origin.get("camera", View.camera))
-        self.simulators = [Simulator(task, view) for _ in range(episodes or 10)]
+        self.episodes = episodes or AT_ONCE
+        self.simulators = [Simulator(task, view) for _ in range(min(self.episodes, AT_ONCE))]
         first = self.simulators[0]
         self.stack, self.steps, self.space = stack, steps or first.episode_steps, first.action_space
         self.column = observed_column(first, (*data.form.sides, *shape[len(data.form.sides) :]), "the data's have")
@@ -69,10 +71,8 @@ class SimulatorTrial:
         mujoco, size = self.simulators[0].mujoco, data.frames.shape[1:3]
         if mujoco and shard and "physics_state" in (saved := read_shard(shard)[0]):
             states, tolerance = saved["physics_state"][:COMPARED_FRAMES], SAME_STATE_LEVELS
-            ours, theirs = (
-                shrink(mujoco.redraw(states, int(saved.get("seed", [0])[0])), size),
-                data.frames[: len(states)],
-            )
+            ours = shrink(mujoco.redraw(states, int(saved.get("seed", [0])[0])), size)
+            theirs = data.frames[: len(states)]
         else:
             theirs = np.median(data.frames[(np.cumsum(data.lengths + 1) - data.lengths - 1)[:COMPARED_FRAMES]], axis=0)
             starts = [play(self.simulators[:1], None, (each,), 0, draw=True)[0] for each in range(COMPARED_FRAMES)]
@@ -88,11 +88,15 @@ class SimulatorTrial:
         return difference
 
     def play(self, policy: FrozenPolicy, seed: tuple[int, int], count: int, steps: int, draw: bool) -> list[Played]:
-        act = acting(policy, trial_key(seed), self.column, self.stack)
-        return play(self.simulators[:count], act, seed, steps, draw or self.column == "frames")
+        played = list[Played]()
+        for start in range(0, count, AT_ONCE):
+            act = acting(policy, jax.random.fold_in(trial_key(seed), start), self.column, self.stack)
+            batch = play(self.simulators[: count - start], act, (*seed, start), steps, draw or self.column == "frames")
+            played += batch if draw else [{"rewards": episode["rewards"]} for episode in batch]
+        return played
 
     def figures(self, policy: FrozenPolicy, seed: tuple[int, int]) -> dict[str, float]:
-        return {"mean_return": mean_return(self.play(policy, seed, len(self.simulators), self.steps, draw=False))}
+        return {"mean_return": mean_return(self.play(policy, seed, self.episodes, self.steps, draw=False))}
 
     def show(self, policy: FrozenPolicy, folder: RunFolder) -> None:
         if not (self.simulators[0].observes_frames or self.simulators[0].env.render_mode):
