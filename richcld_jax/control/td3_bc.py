@@ -53,7 +53,8 @@ class TD3BC(BC):
         return state.replace(own=Critics(Learner.create((first, second)), (first, second), state.actor.params))
 
     def suited(self, data: Transitions, low: ArrayLike, high: ArrayLike) -> tuple[Self, Transitions]:
-        return super().suited(with_unit_rewards(data), low, high)
+        # The actor weighs values by their mean size, so their zero decides how much it clones.
+        return super().suited(with_unit_rewards(data, allow_costs=True), low, high)
 
     def step(self, state: Training, data: Transitions, key: PRNGKeyArray) -> tuple[Training, Info]:
         def update(state: Training, inputs: tuple[Array, Array]) -> tuple[Training, Info]:

@@ -71,7 +71,9 @@ class Objective(struct.PyTreeNode):
         own, info, converged = self.prepare(state.own, state.params, data, prepare_key)
         trained, loss = self.fit_decoder(state.replace(own=own), data, batches_key)
         converged |= state.converged
-        result = trees.choose(converged, state, trained)
+        # What is kept for each observation takes the size of this data, which may not be the last one's.
+        kept = jax.tree.map(lambda old, new: old if jnp.shape(old) == new.shape else new, state, trained)
+        result = trees.choose(converged, kept, trained)
         result = result.replace(iteration=state.iteration + ~state.converged, converged=converged)
         return result, {"loss": loss, **info}
 
