@@ -68,7 +68,12 @@ class Task:
 
     def suitable_decoder(self) -> str:
         """The decoder that `train` would pick for episodes of uniform play."""
-        world = replace(self, action_points=2).world(SAMPLED_STEPS, reward_free=True)
+        task = replace(self, action_points=2)
+        if self.env == "maze":  # from anywhere, so that it needs neither a start nor a goal
+            task = replace(
+                task, env=Maze(CAMERAS[self.observation]), params=MazeParams(layout=load_layout(self.layout))
+            )
+        world = task.world(SAMPLED_STEPS)
         return suitable_decoder(jax.eval_shape(world.reset_env, side_key(0))[0].shape, partial(uniform_frames, world))[
             0
         ]
