@@ -59,11 +59,11 @@ def history_warning(evidence: Evidence, stack: int) -> str:
 def action_warning(evidence: Evidence) -> str:
     gains = evidence.action_gains
     # A slow motor makes the last action count for more than this one, but the next has no such excuse.
-    for lag, ratio, step in ((-1, 10, "after"), (1, 1.5, "before")):
+    for lag, ratio, step, excuse in ((-1, 10, "after", ", or take a step to show"), (1, 1.5, "before", "")):
         if gains[lag] > ratio * gains[0] + 4 * LEAST_ACTION_GAIN:
             return (
                 f"the actions explain {gains[0]:.0%} of their own step's change, but {gains[lag]:.0%} of that of the "
-                f"step {step}: they may be misaligned by one"
+                f"step {step}: they may be misaligned by one{excuse}"
             )
     if gains[0] < LEAST_ACTION_GAIN:
         return (
