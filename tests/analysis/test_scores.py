@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from richcld_jax.analysis.report import effective_rank, nearest_neighbours
 
 from richcld_jax.analysis.maze_scores import MazeScorer, open_links
+from richcld_jax.evaluation.neighbours import nearest_neighbours
+from richcld_jax.evaluation.report import effective_rank
 
 POSITIONS = np.random.default_rng(0).random((10_000, 2))
 
