@@ -96,7 +96,8 @@ def test_stored_transitions_never_jump_to_a_new_start():
     camera = PixelCamera(size=50)
     data = maze_transitions(KEY, load_layout("rooms"), camera, 9000)
     used = data.steps_left > 0
-    assert data.count == used.sum() == 9000
+    assert used.sum() == 9000
+    assert data.count == 9000 - 2  # those on either side of the held-out stretch share its frames
     assert np.abs(camera.position(data.after) - camera.position(data.before))[used].max() <= 0.21 + 1 / 50
     assert (data.frames.reshape(2500, -1).argmax(axis=1) == np.arange(2500)).all()
 
