@@ -13,7 +13,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from richcld_jax.errors import InputError, RichCLDError, one_line
-from richcld_jax.logs import muting
+from richcld_jax.logs import mute_closed_loops, muting
 from richcld_jax.storage.migrations import migrated
 from richcld_jax.trees import Tree
 
@@ -130,6 +130,7 @@ def _folder(run: Path) -> Path:
 
 
 def _checkpointer() -> ocp.Checkpointer:
+    mute_closed_loops()
     # The state is the same on every host, so each process reads or writes it alone.
     process = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=process, active_processes={process})
